@@ -1,0 +1,160 @@
+"""A position in text that is still arriving."""
+
+import re
+from collections.abc import Generator, Sequence
+from typing import TypeVar
+
+from proxy.wire.json_scanner import JsonScanner
+
+T = TypeVar("T")
+Reading = Generator[None, None, T]
+
+LOOKAHEAD = 1024  # no decision waits on more characters than this
+
+_SPACE = re.compile(r"\s*")
+_SCAN_SLICE = 4096
+
+
+class Mismatch(Exception):
+    """The text is not what the grammar describes."""
+
+
+class Cut(Exception):
+    """The text ended in the middle of the markup."""
+
+
+class Cursor:
+    def __init__(self) -> None:
+        self.text = ""
+        self.at = 0
+        self.closed = False
+        self._mark = 0
+        self._behind: list[str] = []
+
+    @property
+    def exhausted(self) -> bool:
+        return self.at == len(self.text)
+
+    def feed(self, text: str) -> None:
+        if self.at > self._mark:
+            self._behind.append(self.text[self._mark : self.at])
+        self.text = self.text[self.at :] + text
+        self.at = self._mark = 0
+
+    def take(self, further: int = 0) -> str:
+        """Move on by `further` characters, and return all that was read since the last take."""
+        self.at += further
+        taken = self.text[self._mark : self.at]
+        self._mark = self.at
+        if self._behind:
+            taken = "".join(self._behind) + taken
+            self._behind.clear()
+        return taken
+
+    def rewind(self) -> None:
+        """Go back to the last take."""
+        if self._behind:
+            self.text = "".join(self._behind) + self.text[self._mark :]
+            self._behind.clear()
+            self._mark = 0
+        self.at = self._mark
+
+    def more(self) -> Reading[None]:
+        if self.closed:
+            self.at = len(self.text)
+            raise Cut
+        yield
+
+    def peek(self, count: int = 1, offset: int = 0) -> Reading[str]:
+        """Return `count` characters from `offset` on; fewer only at the end."""
+        while len(self.text) < self.at + offset + count and not self.closed:
+            yield
+        return self.text[self.at + offset : self.at + offset + count]
+
+    def peek_run(self, pattern: re.Pattern[str], offset: int = 0) -> Reading[str]:
+        """Return the longest run that a pattern such as `[a-z]*` matches."""
+        while True:
+            start = self.at + offset
+            run = pattern.match(self.text, start, start + LOOKAHEAD)
+            assert run
+            if run.end() < len(self.text) or len(run[0]) == LOOKAHEAD or self.closed:
+                return run[0]
+            yield
+
+    def gap(self, offset: int = 0) -> Reading[int]:
+        """Return the offset of the next character that is not white space."""
+        return offset + len((yield from self.peek_run(_SPACE, offset)))
+
+    def peek_any(self, options: Sequence[str], offset: int = 0) -> Reading[str | None]:
+        """Return the first of `options` that stands at `offset`."""
+        for option in options:
+            while not self.text.startswith(option, self.at + offset):
+                ahead = self.text[self.at + offset : self.at + offset + len(option)]
+                if self.closed or not option.startswith(ahead):
+                    break
+                yield
+            else:
+                return option
+        return None
+
+    def skip_space(self) -> Reading[None]:
+        gap = yield from self.gap()
+        self.at += gap
+
+    def accept(self, *options: str) -> Reading[str | None]:
+        """Read one of `options` with the white space before it, or nothing."""
+        if not options:
+            return None
+        gap = yield from self.gap()
+        found = yield from self.peek_any(options, gap)
+        if found is not None:
+            self.at += gap + len(found)
+        return found
+
+    def expect(self, *options: str) -> Reading[str]:
+        found = yield from self.accept(*options)
+        if found is not None:
+            return found
+        gap = yield from self.gap()
+        ahead = self.text[self.at + gap : self.at + gap + LOOKAHEAD]
+        if self.closed and any(option.startswith(ahead) for option in options):
+            yield from self.more()
+        raise Mismatch
+
+    def word(self, pattern: re.Pattern[str]) -> Reading[str]:
+        """Read a run that is not empty and is known to have ended."""
+        yield from self.skip_space()
+        run = yield from self.peek_run(pattern)
+        self.at += len(run)
+        if self.exhausted and self.closed:
+            raise Cut
+        if not run or len(run) == LOOKAHEAD:
+            raise Mismatch
+        return run
+
+    def until(self, marks: Sequence[str]) -> Reading[tuple[str, str]]:
+        """Read through the first of `marks`. Return the text before it, and the mark."""
+        pattern = re.compile("|".join(map(re.escape, marks)))
+        overlap = max(map(len, marks)) - 1
+        parts = []
+        while not (found := pattern.search(self.text, self.at)):
+            safe = max(self.at, len(self.text) - overlap)
+            parts.append(self.text[self.at : safe])
+            self.at = safe
+            yield from self.more()
+        parts.append(self.text[self.at : found.start()])
+        self.at = found.end()
+        return "".join(parts), found[0]
+
+    def json_value(self) -> Reading[str]:
+        """Read an object, array or string, and return it with its escapes mended."""
+        scanner, parts = JsonScanner(), []
+        while not scanner.closed:
+            if self.exhausted:
+                yield from self.more()
+            piece = self.text[self.at : self.at + _SCAN_SLICE]
+            parts.append(scanner.feed(piece))
+            self.at += len(piece) - len(scanner.rest)
+            if scanner.broken:
+                raise Mismatch
+        return "".join(parts)

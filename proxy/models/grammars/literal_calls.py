@@ -1,0 +1,41 @@
+"""Grammars 4 and 5: `f(x=1)` as in Python, and Gemma's `f{x:1}`."""
+
+from proxy.models.grammars.attempt import Attempt, ParsedCall, json_object
+from proxy.models.grammars.cursor import Reading
+from proxy.models.grammars.literals import KEY, next_item, read_key, read_literal
+from proxy.models.grammars.value_types import Shape, typed
+from proxy.wire import codec
+
+
+def read_python(attempt: Attempt) -> Reading[ParsedCall]:
+    cursor = attempt.cursor
+    attempt.named((yield from attempt.read_name()))
+    yield from cursor.expect("(")
+    attempt.committed = True
+    members: list[tuple[str, str]] = []
+    while (yield from next_item(cursor, ")", first=not members)):
+        key = yield from cursor.word(KEY)
+        yield from cursor.expect("=")
+        members.append((key, (yield from read_literal(cursor))))
+    return attempt.call(json_object(members))
+
+
+def read_gemma(attempt: Attempt) -> Reading[ParsedCall]:
+    cursor, quote = attempt.cursor, attempt.format.quote
+    shape = Shape(attempt.named((yield from attempt.read_name())))
+    closer = "}" if (yield from cursor.expect("{", "(")) == "{" else ")"
+    attempt.committed = True
+    members: list[tuple[str, str]] = []
+    while (yield from next_item(cursor, closer, first=not members)):
+        key = yield from read_key(cursor, quote)
+        yield from cursor.expect(":", "=")
+        members.append((key, _fit((yield from read_literal(cursor, quote)), shape.member(key))))
+    return attempt.call(json_object(members))
+
+
+def _fit(value: str, shape: Shape) -> str:
+    """Gemma quotes numbers and leaves strings bare often enough that the schema has the last word."""
+    types = shape.types()
+    if value.startswith('"'):
+        return value if "string" in types else typed(codec.loads_text(value), shape)
+    return codec.dumps_text(value) if types == {"string"} and value[0] not in "[{" and value != "null" else value

@@ -1,0 +1,96 @@
+"""Gives raw text the type that the tool's schema asks for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from proxy.models.grammars.literals import number_text, parse_literal
+from proxy.wire import codec
+from proxy.wire.codec import JsonObject, as_object, as_objects
+from proxy.wire.json_scanner import mend_value
+
+_TYPE_OF = {type(None): "null", bool: "boolean", int: "integer", float: "number", dict: "object", list: "array"}
+_BOOLEANS = {"true": "true", "1": "true", "false": "false", "0": "false"}
+
+
+class Shape:
+    """A place in a JSON Schema."""
+
+    def __init__(self, schema: Any, root: JsonObject | None = None) -> None:
+        self._root = as_object(schema) if root is None else root
+        self._branches = list(self._expand(as_object(schema)))
+
+    def types(self) -> set[str]:
+        found: set[str] = set()
+        for branch in self._branches:
+            declared = branch.get("type")
+            found.update(name for name in (declared if isinstance(declared, list) else [declared]) if type(name) is str)
+            values = [branch["const"]] if "const" in branch else branch.get("enum")
+            found.update(_TYPE_OF.get(type(value), "string") for value in (values if isinstance(values, list) else []))
+            if branch.get("nullable") is True:
+                found.add("null")
+        return found
+
+    def keys(self) -> set[str]:
+        return {key for branch in self._branches for key in as_object(branch.get("properties"))}
+
+    def member(self, key: str) -> "Shape":
+        return self._any_of(
+            as_object(branch.get("properties")).get(key, branch.get("additionalProperties")) for branch in self._branches
+        )
+
+    def item(self) -> "Shape":
+        return self._any_of(branch.get("items") for branch in self._branches)
+
+    def _any_of(self, schemas: Iterator[Any]) -> "Shape":
+        return Shape({"anyOf": list(schemas)}, self._root)
+
+    def _expand(self, schema: JsonObject) -> Iterator[JsonObject]:
+        pending, seen = [schema], set()
+        while pending:
+            branch = pending.pop()
+            if id(branch) in seen:
+                continue
+            seen.add(id(branch))
+            yield branch
+            for combinator in ("anyOf", "oneOf", "allOf"):
+                pending += as_objects(branch.get(combinator))
+            if (reference := codec.as_text(branch.get("$ref"))).startswith("#"):
+                target = self._root
+                for step in reference.split("/")[1:]:
+                    target = as_object(target.get(step.replace("~1", "/").replace("~0", "~")))
+                if target:
+                    pending.append(target)
+
+
+def typed(text: str, shape: Shape) -> str:
+    """Return JSON for `text`. What fits none of the schema's types stays text, for the client to judge."""
+    types, word = shape.types(), text.strip()
+    if types <= {"string"}:
+        return codec.dumps_text(text)
+    if "null" in types and (word.lower() == "null" or (word == "None" and "string" not in types)):
+        return "null"
+    number = number_text(word)
+    if "string" in types and number != word:
+        number = None  # 007 is a fine string, and would not survive as a number
+    if number and _is_json(number) and ("number" in types or ("integer" in types and number.lstrip("-").isdigit())):
+        return number
+    if "boolean" in types and word.lower() in _BOOLEANS:
+        return _BOOLEANS[word.lower()]
+    if ("object" in types and word.startswith("{")) or ("array" in types and word.startswith(("[", "(", "{"))):
+        for reading in (mend_value, parse_literal):
+            if (value := reading(word)) and _is_json(value):
+                return value
+    return codec.dumps_text(text) if "string" in types else json_or_text(text)
+
+
+def json_or_text(text: str) -> str:
+    value = mend_value(text) or text
+    return value.strip() if _is_json(value) else codec.dumps_text(text)
+
+
+def _is_json(text: str) -> bool:
+    try:
+        codec.loads_fast(text)
+    except ValueError:
+        return False
+    return True

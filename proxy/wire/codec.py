@@ -1,0 +1,91 @@
+"""JSON in and out. orjson does the work; the standard library steps in where orjson would lose something."""
+
+import json
+import math
+from typing import Any, NoReturn
+
+import orjson
+
+from proxy.wire.utf8 import replace_surrogates
+
+JsonObject = dict[str, Any]
+
+_ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
+_BEYOND_64_BITS = b"0" * 19
+_STAND_IN_FOR_INFINITY = 9999.0
+
+# Strict, but an integer beyond 64 bits becomes a float: only for values that are never written back.
+loads_fast = orjson.loads
+
+
+def loads(data: bytes) -> Any:
+    """Parse strictly and exactly. Raises ValueError."""
+    value = orjson.loads(data)
+    if _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO):
+        return loads_text(data.decode())
+    return value
+
+
+def loads_text(text: str) -> Any:
+    """Parse text that may hold lone surrogates or numbers of any size. Raises ValueError."""
+    return _loads(text, parse_constant=_refuse_constant)
+
+
+def loads_nonfinite(text: str) -> Any:
+    """Like `loads_text`, with NaN read as null and infinities as ±9999."""
+    return _loads(text, parse_constant=_finite, parse_float=_finite)
+
+
+def object_in(text: str) -> JsonObject | None:
+    """Return the object that `text` spells in strict JSON, if it does."""
+    try:
+        value = loads(text.encode())
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def dumps(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # a lone surrogate, a huge integer or deep nesting
+        return replace_surrogates(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+def dumps_text(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def as_object(value: Any) -> JsonObject:
+    """Read a field that should be an object, from a peer that may have sent anything."""
+    return value if isinstance(value, dict) else {}
+
+
+def as_objects(value: Any) -> list[JsonObject]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else ""
+
+
+def as_int(value: Any) -> int | None:
+    return value if type(value) is int else None
+
+
+def _loads(text: str, **hooks: Any) -> Any:
+    try:
+        return json.loads(text, **hooks)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+
+
+def _refuse_constant(word: str) -> NoReturn:
+    raise ValueError(f"{word} is not a JSON value")
+
+
+def _finite(spelling: str) -> float | None:
+    number = float(spelling)
+    if math.isnan(number):
+        return None
+    return number if math.isfinite(number) else math.copysign(_STAND_IN_FOR_INFINITY, number)

@@ -1,0 +1,152 @@
+"""Cuts a response body into events, whether it is SSE, NDJSON or one JSON document.
+
+A well-formed event costs one regex match and one parse. Anything else is read line by line, and the event says
+what was wrong with it. One event is held, up to `limit` bytes.
+"""
+
+import codecs
+import re
+
+from proxy.wire import codec
+from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style
+from proxy.wire.failure import engine_failure
+from proxy.wire.payload import Payload
+
+_WELL_FORMED = {
+    Style.SSE: re.compile(rb"(?:event: ?([\w.]+)\r?\n)?data: ?(.*)\n\r?\n"),
+    Style.NDJSON: re.compile(rb"()(\{.*)\n"),
+}
+_LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
+_NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
+
+
+class Framer:
+    def __init__(self, style: Style, model: str, limit: int) -> None:
+        self.between_events = True
+        self._style = style
+        self._model = model
+        self._limit = limit
+        self._well_formed: re.Pattern[bytes] | None = _WELL_FORMED[style]
+        self._unended = bytearray()
+        self._raw = bytearray()
+        self._payload: Payload | None = None
+        self._name: str | None = None
+        self._line_end = b""
+        self._bare = False  # JSON with no `data:` before it
+        self._misframed = False
+        self._omits_blank_lines = False
+        self._events: list[Event] = []
+
+    def feed(self, data: bytes) -> list[Event]:
+        if self._unended:
+            ends_line = b"\n" in data or b"\r" in data or self._unended.endswith(b"\r")
+            self._unended += data
+            data = bytes(self._unended) if ends_line else b""
+            if ends_line:
+                self._unended.clear()
+        at, events = 0, self._events
+        while at < len(data):
+            if not self._raw and self._well_formed and (found := self._well_formed.match(data, at)):
+                try:
+                    value = codec.loads(found[2])
+                except ValueError:
+                    pass
+                else:
+                    events.append(self._event(value, found[0], found[1].decode() if found[1] else None))
+                    at = found.end()
+                    continue
+            end = _LINE_END.search(data, at)
+            if end is None:
+                self._unended += data[at:]
+                break
+            self._line(data[at : end.start()], end[0])
+            at = end.end()
+        held = len(self._unended) + len(self._raw)
+        if held > self._limit:
+            raise engine_failure("event_too_large", f"The engine sent an event of more than {self._limit} bytes.")
+        self.between_events = not held
+        self._events = []
+        return events
+
+    def flush(self) -> list[Event]:
+        line, self._unended = bytes(self._unended), bytearray()
+        if line:
+            self._line(line.removesuffix(b"\r"), b"\r" if line.endswith(b"\r") else b"")
+        if self._raw:
+            self._dispatch(misframed=True)
+        events, self._events = self._events, []
+        return events
+
+    def _event(self, value: object, raw: bytes, name: str | None) -> Event:
+        if self._style is Style.NDJSON and not raw.isascii() and any(mark in raw for mark in LINE_SEPARATORS):
+            return Event(value, raw, name, ("json",))
+        return Event(value, raw, name)
+
+    def _line(self, line: bytes, end: bytes) -> None:
+        payload, end_before, self._line_end = self._payload, self._line_end, end
+        if end == b"\r":
+            self._well_formed = None  # it looks for LF, and would search all the rest at each event
+        if payload and payload.unfinished and (self._bare or payload.in_string) and not _NEXT_EVENT.match(line):
+            self._raw += line + end
+            self._misframed |= not payload.in_string
+            payload.add(end_before + line)
+        elif line.strip():
+            self._field(line, end)
+        else:
+            self._raw += line + end
+            self._blank_line(misframed=bool(line))
+        if self._payload and not self._payload.unfinished and (self._bare or self._omits_blank_lines):
+            self._dispatch(misframed=not (self._bare and end))
+
+    def _blank_line(self, *, misframed: bool) -> None:
+        if self._payload is None and self._name:
+            self._misframed = True  # the name belongs to the data that follows
+        else:
+            self._dispatch(misframed=misframed)
+
+    def _field(self, line: bytes, end: bytes) -> None:
+        text = line.removeprefix(codecs.BOM_UTF8).lstrip()
+        key, _, value = text.partition(b":")
+        bare = text.startswith((b"{", b"["))
+        continues = self._payload and self._payload.unfinished and not self._payload.in_string and key == b"data"
+        if self._payload and not continues and (bare or key in (b"data", b"event", b"error")):
+            if key == b"event" and not self._name and not self._payload.unfinished:
+                self._raw += line + end  # the fields of an event may come in any order
+                self._name = value.strip().decode(errors="replace")
+                return
+            self._omits_blank_lines = bool(self._payload.values)
+            self._dispatch(misframed=True)
+        self._raw += line + end
+        self._misframed |= text != line or (bare != (self._style is Style.NDJSON))
+        if key == b"event":
+            self._name = value.strip().decode(errors="replace")
+        elif bare or key in (b"data", b"error"):
+            if key == b"error":
+                self._name, self._misframed = "error", True
+                value = value if value.lstrip().startswith(b"{") else codec.dumps(value.strip().decode(errors="replace"))
+            self._bare = bare
+            self._payload = self._payload or Payload(self._model)
+            self._payload.add(text if bare else value)
+        elif key in (b"id", b"retry"):
+            self._misframed = True  # after an `id`, a mere comment makes OpenAI's Python SDK throw
+        elif key:
+            self._payload = self._payload or Payload(self._model)
+            self._payload.values.append(Signal.UNREADABLE)
+
+    def _dispatch(self, *, misframed: bool) -> None:
+        raw, payload, name = bytes(self._raw), self._payload, self._name
+        misframed |= self._misframed
+        self._raw, self._payload, self._name, self._misframed, self._bare = bytearray(), None, None, False, False
+        if payload is None:
+            if misframed or self._style is Style.NDJSON:
+                self._events.append(Event(Signal.NOISE, raw, None, ("framing",)))
+            else:
+                self._events.append(Event(Signal.COMMENT, raw))
+            return
+        if misframed:
+            payload.faults.add("framing")
+        for value in payload.close():
+            event = self._event(value, raw, name)
+            event.faults = tuple(sorted(payload.faults.union(event.faults)))
+            self._events.append(event)
+            raw = b""  # glued values share their bytes, which go with the first

@@ -1,0 +1,97 @@
+"""The JSON of one event, gathered from one or more lines."""
+
+import re
+from typing import Any
+
+from proxy.wire import codec
+from proxy.wire.events import Signal, WireFault
+from proxy.wire.json_scanner import JsonScanner
+from proxy.wire.utf8 import is_damaged
+
+_PREFIXES = re.compile(r"\s*(?:data:\s*)*")
+_SLICE = 4096  # handing the scanner all the rest at each value would make many glued values quadratic
+
+
+class Payload:
+    def __init__(self, model: str) -> None:
+        self.values: list[Any] = []
+        self.faults: set[WireFault] = set()
+        self._model = model
+        self._scanner: JsonScanner | None = None
+        self._mended: list[str] = []
+
+    @property
+    def unfinished(self) -> bool:
+        return self._scanner is not None
+
+    @property
+    def in_string(self) -> bool:
+        return self._scanner is not None and self._scanner.in_string
+
+    def add(self, data: bytes) -> None:
+        if self._scanner is None:
+            try:
+                self.values.append(codec.loads(data))
+            except ValueError:
+                pass
+            else:
+                return
+        text, at = self._escape_model(data.decode(errors="surrogateescape")), 0
+        while at < len(text):
+            at = self._begin(text, at) if self._scanner is None else self._scan(self._scanner, text, at)
+
+    def close(self) -> list[Any]:
+        if self._scanner is not None:
+            self.values.append(Signal.UNREADABLE)
+        if len(self.values) != 1:
+            self.faults.add("framing")
+        return self.values or [Signal.NOISE]
+
+    def _escape_model(self, text: str) -> str:
+        """Some engines paste the request's model name into events as it is."""
+        escaped = codec.dumps_text(self._model)
+        if escaped[1:-1] != self._model:
+            for key in ('"model":', '"model": '):
+                if (echo := f'{key}"{self._model}"') in text:
+                    self.faults.add("json")
+                    text = text.replace(echo, key + escaped)
+        return text
+
+    def _begin(self, text: str, at: int) -> int:
+        prefixes = _PREFIXES.match(text, at)
+        assert prefixes
+        at = prefixes.end()
+        if prefixes[0].strip():
+            self.faults.add("framing")
+        if text.startswith("[DONE]", at):
+            self.values.append(Signal.DONE)
+            return at + len("[DONE]")
+        if text.startswith(("{", "["), at):
+            self._scanner = JsonScanner(keep_halves=True)
+            return at
+        if at < len(text):
+            self.values.append(Signal.UNREADABLE)
+        return len(text)
+
+    def _scan(self, scanner: JsonScanner, text: str, at: int) -> int:
+        piece = text[at : at + _SLICE]
+        self._mended.append(scanner.feed(piece))
+        if scanner.closed or scanner.broken:
+            self.values.append(self._parse("".join(self._mended)) if scanner.closed else Signal.UNREADABLE)
+            self._scanner, self._mended = None, []
+            if scanner.mended:
+                self.faults.add("json")
+        return len(text) if scanner.broken else at + len(piece) - len(scanner.rest)
+
+    def _parse(self, text: str) -> Any:
+        try:
+            value = codec.loads_nonfinite(text)
+        except ValueError:
+            return Signal.UNREADABLE
+        try:
+            codec.loads_fast(text.encode(errors="replace"))
+        except ValueError as error:
+            self.faults.add("utf8" if "surrogate" in str(error) else "json")
+        if is_damaged(text):
+            self.faults.add("utf8")
+        return value
