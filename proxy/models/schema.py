@@ -89,6 +89,9 @@ class Format(Row):
     body: "Format | None" = None
     """messages: the format of a call's body, if not plain JSON arguments."""
 
+    def __hash__(self) -> int:
+        return hash((self.grammar, self.opener, self.call.open))
+
     @model_validator(mode="after")
     def _is_readable(self) -> Self:
         needs = {

@@ -123,7 +123,9 @@ class Framer:
         elif bare or key in (b"data", b"error"):
             if key == b"error":
                 self._name, self._misframed = "error", True
-                value = value if value.lstrip().startswith(b"{") else codec.dumps(value.strip().decode(errors="replace"))
+                value = (
+                    value if value.lstrip().startswith(b"{") else codec.dumps(value.strip().decode(errors="replace"))
+                )
             self._bare = bare
             self._payload = self._payload or Payload(self._model)
             self._payload.add(text if bare else value)

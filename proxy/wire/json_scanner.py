@@ -51,6 +51,10 @@ class JsonScanner:
     def in_string(self) -> bool:
         return self._within is not _Within.STRUCTURE
 
+    @property
+    def begun(self) -> bool:
+        return bool(self._depth) or self.closed or self.in_string
+
     def passes(self, text: str) -> bool:
         """Tell whether `feed(text)` would return `text` and change nothing."""
         if self._within is not _Within.STRING or self._partial:

@@ -59,7 +59,9 @@ def _decode(body: bytes) -> str:
         return body.decode()
     except UnicodeDecodeError as error:
         where = f"byte 0x{body[error.start]:02X} at byte offset {error.start}"
-        raise client_failure("invalid_utf8", f"The request body is not valid UTF-8: {where} ({error.reason}).") from None
+        raise client_failure(
+            "invalid_utf8", f"The request body is not valid UTF-8: {where} ({error.reason})."
+        ) from None
 
 
 def _parse_slowly(text: str) -> Any:

@@ -59,6 +59,13 @@ class Cursor:
             self._mark = 0
         self.at = self._mark
 
+    def put_back(self, taken: str) -> None:
+        """Rewind, and undo the takes that returned `taken`."""
+        self.rewind()
+        if len(taken) > self.at:
+            self.text, self.at = taken + self.text[self.at :], len(taken)
+        self.at = self._mark = self.at - len(taken)
+
     def more(self) -> Reading[None]:
         if self.closed:
             self.at = len(self.text)

@@ -113,7 +113,14 @@ def _with_suffix(row: Format, suffix: str) -> Format:
         return tuple(map(one, tags))
 
     def within(tag: Tag) -> Tag:
-        changes = {"open": one(tag.open), "value": one(tag.value), "name_end": each(tag.name_end), "close": each(tag.close)}
+        changes = {
+            "open": one(tag.open),
+            "value": one(tag.value),
+            "name_end": each(tag.name_end),
+            "close": each(tag.close),
+        }
         return tag.model_copy(update=changes)
 
-    return row.model_copy(update={"closer": each(row.closer), "call": within(row.call), "parameter": within(row.parameter)})
+    return row.model_copy(
+        update={"closer": each(row.closer), "call": within(row.call), "parameter": within(row.parameter)}
+    )

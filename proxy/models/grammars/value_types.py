@@ -35,7 +35,8 @@ class Shape:
 
     def member(self, key: str) -> "Shape":
         return self._any_of(
-            as_object(branch.get("properties")).get(key, branch.get("additionalProperties")) for branch in self._branches
+            as_object(branch.get("properties")).get(key, branch.get("additionalProperties"))
+            for branch in self._branches
         )
 
     def item(self) -> "Shape":

@@ -1,0 +1,119 @@
+"""The `wiremend` command. Each subcommand imports what it needs, so that `serve` starts quickly."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from proxy import __version__
+from proxy.config.loader import ConfigError, load_settings
+from proxy.config.settings import Preset, Settings
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_config_option = click.option(
+    "--config", type=_FILE, envvar="WIREMEND_CONFIG", help="A YAML file with settings and rules."
+)
+
+
+class _Group(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except ConfigError as error:
+            click.echo(error, err=True)
+            context.exit(2)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.version_option(__version__, prog_name="wiremend")
+def main() -> None:
+    """A reverse proxy that refuses invalid requests to an LLM engine and mends its responses as they stream."""
+
+
+@main.command()
+@click.option("--upstream", metavar="URL", envvar="WIREMEND_UPSTREAM", help="An engine that is already running.")
+@click.option("--model", metavar="GGUF_OR_HUB_REPO", envvar="WIREMEND_MODEL", help="A model to launch an engine for.")
+@click.option("--engine", type=click.Choice(get_args(Preset)), envvar="WIREMEND_ENGINE", help="The engine to launch.")
+@click.option("--engine-args", metavar="ARGS", envvar="WIREMEND_ENGINE_ARGS", help="Further arguments for it.")
+@click.option("--gpu", metavar="LIST", envvar="WIREMEND_GPU", help="The GPUs that it may use, such as 0,1; or none.")
+@_config_option
+@click.option("--listen", metavar="HOST:PORT", envvar="WIREMEND_LISTEN", help="By default 127.0.0.1:8400.")
+@click.option(
+    "--inspect/--no-inspect", default=None, envvar="WIREMEND_INSPECT", help="Keep recent exchanges for the inspector."
+)
+@click.option("--log-format", type=click.Choice(["text", "json"]), envvar="WIREMEND_LOG_FORMAT")
+@click.pass_context
+def serve(context: click.Context, config: Path | None, **options: Any) -> None:
+    """Run the proxy. Flags beat WIREMEND_* variables, which beat the file."""
+    from proxy.config.overrides import overrides_from, with_starter
+    from proxy.gateway.server import serve
+
+    from_flags = {
+        name for name in options if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
+    }
+    overrides = overrides_from(options, from_flags, os.environ)
+
+    def load() -> Settings:
+        return load_settings(config, overrides)
+
+    settings = load()
+    if starter := with_starter(settings, options):
+        click.echo(f"No model or upstream was given, so wiremend runs the starter model, {starter['model']}.", err=True)
+        overrides["engine"] = starter
+        settings = load()
+    import uvloop
+
+    context.exit(uvloop.run(serve(settings, config, load)))
+
+
+@main.command()
+@click.argument("file", type=_FILE)
+@click.option("--model", metavar="NAME", help="Print the rules that apply to this model.")
+def check(file: Path, model: str | None) -> None:
+    """Validate a configuration file."""
+    from proxy.diagnosis.effective_rules import effective_rules
+
+    settings = load_settings(file)
+    click.echo(f"{file} is valid. Rules: {len(settings.models)}.", err=model is not None)
+    if model is not None:
+        click.echo(effective_rules(settings, model), nl=False)
+
+
+@main.command()
+@click.argument("url")
+@click.option("--model", metavar="NAME", help="The model to probe; by default the engine's first.")
+@_config_option
+@click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
+@click.pass_context
+def doctor(context: click.Context, url: str, model: str | None, config: Path | None, as_json: bool) -> None:
+    """Probe an engine for faults. Its key, if any, comes from WIREMEND_UPSTREAM_KEY.
+
+    Exit status: 0 if all is fine or mended, 1 if a fault is not mendable, 2 if the engine could not be probed.
+    """
+    from proxy.diagnosis.doctor_report import run_doctor
+
+    context.exit(asyncio.run(run_doctor(load_settings(config, {"upstream": url}), model, as_json=as_json)))
+
+
+@main.command()
+@click.argument("file", type=click.File("rb"))
+@click.option("--request", type=click.File("rb"), help="The request's JSON, which tells the tools and the switches.")
+@click.option("--model", metavar="NAME", help="The model, if the response does not name it.")
+@click.option("--tool", "tools", metavar="NAME", multiple=True, help="A tool that was offered; may be repeated.")
+@click.option("--endpoint", metavar="PATH", help="The endpoint, if it can't be told from the response.")
+@_config_option
+@click.option(
+    "--mended", is_flag=True, help="Write the mended response to standard output, and the report to standard error."
+)
+def replay(file: Any, request: Any, config: Path | None, mended: bool, **hints: Any) -> None:
+    """Run a saved response (`curl -N` output, an exported capture, or - for standard input) through the repairs."""
+    from proxy.diagnosis.replay import Hints, replay_file
+    from proxy.diagnosis.replay_report import print_replay
+
+    result = replay_file(file.read(), Hints(request.read() if request else None, **hints), load_settings(config))
+    print_replay(result, sys.stderr if mended else sys.stdout)
+    if mended:
+        sys.stdout.buffer.write(result.mended)

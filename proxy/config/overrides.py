@@ -1,0 +1,48 @@
+"""Settings that come from flags and the environment."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from proxy.config.loader import ConfigError
+from proxy.config.settings import Settings
+
+STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_LISTS = {"api_keys": "WIREMEND_API_KEYS", "allowed_hosts": "WIREMEND_ALLOWED_HOSTS"}
+_ENGINE_KEYS = {"model": "model", "engine": "preset", "engine_args": "args", "gpu": "gpu"}
+
+
+def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment: Mapping[str, str]) -> dict[str, Any]:
+    overrides = {
+        key: options[key] for key in ("upstream", "listen", "inspect", "log_format") if options[key] is not None
+    }
+    for key, variable in _LISTS.items():
+        if words := environment.get(variable, "").replace(",", " ").split():
+            overrides[key] = words
+    if ca_file := environment.get("WIREMEND_CA_FILE"):
+        overrides["ca_file"] = ca_file
+    launches = options["model"] or options["engine"] == "ollama"
+    if launches and options["upstream"]:
+        launch_is_flag = bool({"model", "engine"} & from_flags)
+        if launch_is_flag == ("upstream" in from_flags):
+            raise ConfigError("Give either --upstream or --model, not both.")
+        launches = launch_is_flag
+    if launches:
+        overrides.pop("upstream", None)
+        overrides["engine"] = _engine(options)
+    return overrides
+
+
+def with_starter(settings: Settings, options: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Return the engine for the starter model, if nothing else is there to serve."""
+    if not any(place.upstream or place.engine for place in (settings, *settings.models)):
+        return _engine(options) | {"model": STARTER}
+    if _engine(options) and not (options["model"] or options["engine"] == "ollama" or options["upstream"]):
+        raise ConfigError(
+            "--engine, --engine-args and --gpu go with --model. For an engine in the file, set them there."
+        )
+    return None
+
+
+def _engine(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: options[option] for option, key in _ENGINE_KEYS.items() if options[option]}

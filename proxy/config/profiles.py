@@ -1,0 +1,75 @@
+"""Merges a model's rule, what was discovered and its built-in family into one profile."""
+
+import re
+from functools import lru_cache
+
+from proxy.config.settings import Limits, Rule
+from proxy.models.catalog import Catalog
+from proxy.models.facts import Facts, owned_markup
+from proxy.models.schema import Family, Thinking
+from proxy.repairs.profile import Dialect, Profile
+
+# End tokens that no healthy answer ends in, whatever the model.
+WELL_KNOWN_ENDS = (
+    *("<|im_end|>", "<|endoftext|>", "<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|eot|>", "<|end|>", "</s>"),
+    *("<end_of_turn>", "<turn|>", "<eos>", "<|return|>", "<|call|>", "<|user|>", "<|observation|>"),
+    *("<｜end▁of▁sentence｜>", "<|END_OF_TURN_TOKEN|>", "<seed:eos>", "<|eos|>", "[e~["),
+)
+
+_LIKE_ORDINARY_TEXT = re.compile(r"</?[A-Za-z_]+>|\[/?\w+\]")
+_shared_dialect = lru_cache(maxsize=256)(Dialect)
+
+
+def build_profile(catalog: Catalog, rule: Rule, model: str, facts: Facts | None, limits: Limits) -> Profile:
+    facts = facts or Facts()
+    # A name that a person chose says more than an architecture, and less than the name of the model's file.
+    guesses = (*facts.names, rule.rename or "", model, facts.architecture)
+    name = rule.family or next(filter(None, map(catalog.guess_family, filter(None, guesses))), None)
+    family = catalog.families[name] if name else Family()
+    ends, residue, headers = _discovered_tokens(catalog, family, facts)
+    named_formats = rule.tool_format or family.tool_format
+    formats = [catalog.formats[key] for key in named_formats] or facts.formats(catalog)
+    thinking = _thinking(catalog, rule, family, facts)
+    stop = {*family.stop, *ends, *rule.stop} - {*rule.strip}
+    plain = {token for token in residue if _LIKE_ORDINARY_TEXT.fullmatch(token)}
+    dialect = _shared_dialect(
+        stop=tuple(sorted(stop)),
+        strip=tuple(sorted({*family.strip, *residue, *rule.strip} - stop)),
+        header=tuple(sorted({*family.header, *headers} - stop)),
+        at_edges=tuple(sorted((plain - {*rule.strip, *rule.stop}) | {"<s>", "</s>"})),
+        thinking=thinking,
+        formats=tuple(formats),
+        other_formats=tuple(r for r in catalog.formats.values() if not r.ambiguous and r not in formats),
+        other_thinking=(Thinking(),),
+        likely_stop=() if name or facts.special else WELL_KNOWN_ENDS,
+    )
+    return Profile(
+        dialect,
+        family=name,
+        off=frozenset(repair for repair, is_on in rule.repairs.items() if not is_on),
+        prefill_is_certain=bool(rule.reasoning_prefilled or facts.prompts),
+        missing_finish=rule.missing_finish,
+        reasoning_field=rule.reasoning_field,
+        held_limit=limits.held_characters,
+    )
+
+
+def _discovered_tokens(catalog: Catalog, family: Family, facts: Facts) -> tuple[set[str], set[str], set[str]]:
+    """Sort the model's special tokens into ends, residue and turn headers. Those of a format are none of these."""
+    if not (facts.special or facts.declared_ends):
+        return set(), set(), set()
+    owned, known = owned_markup(catalog), {*family.strip, *family.header, *family.stop}
+    declared = facts.declared_ends - known
+    others = {token for token in facts.special - known - declared if token not in owned and len(token) > 2}
+    ends = declared | (others & {facts.turn_end(), *WELL_KNOWN_ENDS})
+    headers = {token for token in others - ends if token in facts.template or token in facts.sample}
+    return {token for token in ends if token.strip()}, others - ends - headers, headers
+
+
+def _thinking(catalog: Catalog, rule: Rule, family: Family, facts: Facts) -> Thinking | None:
+    thinking = facts.thinking(catalog, family.thinking)
+    if rule.reasoning_prefilled is None:
+        return thinking
+    return (thinking or Thinking()).model_copy(
+        update={"prefilled": "unless_off" if rule.reasoning_prefilled else "never"}
+    )

@@ -1,0 +1,240 @@
+"""The configuration's schema. `conf/wiremend.schema.json` is generated from it."""
+
+import ipaddress
+import shlex
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, model_validator
+
+from proxy.models.schema import Family, Format, Row, Words
+from proxy.repairs.ledger import Repair
+
+MIB = 1 << 20
+Preset = Literal["llama-cpp-python", "llama-server", "vllm", "sglang", "ollama"]
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
+        raise ValueError("write it as HOST:PORT, such as 127.0.0.1:8400")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _base_url(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url if "://" in url else f"http://{url}")
+    if parts.username or parts.password or parts.query or parts.fragment:
+        raise ValueError("the URL may hold no password or query; name a variable with the key in upstream_key_env")
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
+        raise ValueError("write it as http://HOST:PORT or https://HOST")
+    path = parts.path.rstrip("/")
+    if path.endswith("/completions"):
+        raise ValueError("give the server's base URL, without the endpoint's path")
+    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
+
+
+def _shell_words(value: Any) -> Any:
+    if isinstance(value, str):
+        return shlex.split(value)
+    return [_number_as_text(word) for word in value] if isinstance(value, list) else value
+
+
+def _number_as_text(value: Any) -> Any:
+    return str(value) if type(value) in (int, float) else value
+
+
+def _gpu_list(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list) else _number_as_text(value)
+
+
+Text = Annotated[str, BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
+Url = Annotated[str, AfterValidator(_base_url)]
+Arguments = Annotated[tuple[str, ...], BeforeValidator(_shell_words, json_schema_input_type=str | list[str | float])]
+Seconds = Annotated[float, Field(gt=0, strict=True)]
+Count = Annotated[int, Field(gt=0, strict=True)]
+
+
+class EngineSpec(Row):
+    """An engine that wiremend starts and keeps alive."""
+
+    preset: Preset | None = None
+    """Which engine to run. With a `model` alone, llama-cpp-python."""
+    model: str | None = None
+    """A GGUF file, a Hugging Face repo (`owner/repo[:quant]`), or a name that the preset's engine knows."""
+    command: Arguments = ()
+    """Any command line instead of a preset. It is split into words, with no shell; `${PORT}` is the port to listen on."""
+    args: Arguments = ()
+    """Further arguments."""
+    env: dict[str, Text] = {}
+    """Further environment variables."""
+    gpu: Annotated[str, BeforeValidator(_gpu_list, json_schema_input_type=str | int | list[int])] | None = None
+    """The GPUs that it may use, such as `0` or `[0, 1]`; `none` for the CPU. By default, all."""
+    health: Annotated[str, Field(pattern="^/")] | None = None
+    """The path that tells when it is ready, if not the preset's or `/health`."""
+    start: Literal["at_once", "on_first_use"] = "at_once"
+    """When to start it."""
+    idle_stop: Seconds | None = None
+    """Stop it after this many seconds without a request."""
+    group: str | None = None
+    """Engines of one group take turns: one runs at a time, started on first use."""
+    start_timeout: Seconds = 900
+    """How long it may take to get ready, not counting our download."""
+    hang_timeout: Seconds = 120
+    """Restart it when its health path has not answered for this long."""
+    stop_timeout: Seconds = 5
+    """The time between SIGTERM and SIGKILL."""
+
+    @model_validator(mode="after")
+    def _is_launchable(self) -> Self:
+        if self.command and (self.preset or self.model):
+            raise ValueError("give either a command, or a preset and a model")
+        if self.command and not any("${PORT}" in word for word in (*self.command, *self.args, *self.env.values())):
+            raise ValueError("the command needs ${PORT}, the port that the engine should listen on")
+        if not (self.command or self.model or self.preset == "ollama"):
+            raise ValueError("give a model or a command")
+        return self
+
+
+class RequestEdits(Row):
+    """Changes to the request's JSON. Objects are merged key by key."""
+
+    defaults: dict[str, JsonValue] = {}
+    """Fields to add where the client left them out."""
+    set: dict[str, JsonValue] = {}
+    """Fields to force."""
+    drop: Words = ()
+    """Fields to remove; `a.b` reaches into an object."""
+
+
+class Destination(Row):
+    upstream: Url | None = None
+    """The engine's URL, with or without `/v1`."""
+    engine: EngineSpec | None = None
+    """An engine to launch, instead of an upstream."""
+    upstream_key_env: str | None = None
+    """The environment variable that holds this engine's API key. At the top level, WIREMEND_UPSTREAM_KEY by default."""
+
+    @model_validator(mode="after")
+    def _has_one_engine(self) -> Self:
+        if self.upstream and self.engine:
+            raise ValueError("give either an upstream or an engine")
+        return self
+
+
+class Rule(Destination):
+    """Settings for the models whose name matches."""
+
+    match: Annotated[Words, Field(min_length=1)]
+    """Case-insensitive globs on the request's model."""
+    rename: str | None = None
+    """The model name to send to the engine."""
+    family: str | None = None
+    """The model's family; else it is discovered, else guessed from the name."""
+    tokenizer: str | None = None
+    """A GGUF file, a model folder or a Hugging Face repo to learn the special tokens from."""
+    discover: bool = True
+    """Ask the engine about the model."""
+    stop: Words = ()
+    """Further end-of-turn tokens."""
+    strip: Words = ()
+    """Further residue."""
+    tool_format: Words = ()
+    """The model's tool formats, instead of its family's."""
+    reasoning_field: Literal["reasoning_content", "reasoning"] = "reasoning_content"
+    """The chat field that leaked reasoning moves to."""
+    reasoning_prefilled: bool | None = None
+    """Whether the chat template opens the reasoning tag itself."""
+    missing_finish: Literal["length", "stop"] = "length"
+    """The finish reason of a response that ends in good order without one."""
+    invalid_text: Literal["refuse", "replace"] = "refuse"
+    """Whether bad UTF-8 or a lone surrogate in a request gets a 400, or becomes U+FFFD."""
+    repairs: dict[Repair, bool] = {}
+    """Repairs to turn off, such as `{reasoning: false}`."""
+    request: RequestEdits | None = None
+    """Changes to the request."""
+
+    def matches(self, model: str) -> bool:
+        return any(model == glob or fnmatchcase(model.lower(), glob.lower()) for glob in self.match)
+
+
+class Limits(Row):
+    """Past one of these, the client gets a quick error."""
+
+    request_bytes: Count = 128 * MIB
+    """A JSON request body, after decompression (413)."""
+    response_bytes: Count = 128 * MIB
+    """A response that is not streamed (502)."""
+    event_bytes: Count = 32 * MIB
+    """One event of a stream."""
+    held_characters: Count = 16 * MIB
+    """Text that is held back, such as a call in markup."""
+    requests: Count = 4096
+    """Requests in flight (429)."""
+    buffered_bytes: Count = 1024 * MIB
+    """The bodies of all requests in flight together (429)."""
+
+
+class Timeouts(Row):
+    """In seconds. There is no limit on a request's total time."""
+
+    connect: Seconds = 10
+    """To connect to the engine."""
+    idle: Seconds = 1800
+    """Silence of the engine in a stream or a download."""
+    whole_response: Seconds | None = None
+    """The wait for a response that is not streamed. By default it may take any time."""
+    client_read: Seconds = 60
+    """A client that stops in the middle of its request body."""
+    client_write: Seconds = 120
+    """A client that takes no bytes."""
+    keep_alive: Seconds = 15
+    """Silence toward a streaming client before each keep-alive."""
+    drain: Annotated[float, Field(ge=0)] = 25
+    """After SIGTERM, before the remaining streams end with an error."""
+
+
+class Settings(Destination):
+    """wiremend's configuration."""
+
+    listen: Annotated[Text, AfterValidator(_address)] = "127.0.0.1:8400"
+    """The address to listen on."""
+    ca_file: str | None = None
+    """A PEM file with further certificate authorities for HTTPS upstreams."""
+    api_keys: tuple[Annotated[SecretStr, Field(min_length=1)], ...] = ()
+    """If any, clients must send one, as a Bearer token or in `x-api-key`."""
+    allowed_hosts: Words = ()
+    """Host names to accept beside loopback ones; globs are allowed. Checked on loopback, or if any are listed."""
+    log_format: Literal["text", "json"] = "text"
+    """The form of log lines."""
+    inspect: bool = False
+    """Keep recent exchanges, with their text, in memory for the inspector."""
+    limits: Limits = Limits()
+    """Bounds on size and load."""
+    timeouts: Timeouts = Timeouts()
+    """Bounds on waiting."""
+    models: tuple[Rule, ...] = ()
+    """Rules by model name. The first match applies."""
+    families: dict[str, Family] = {}
+    """Further model families."""
+    formats: dict[str, Format] = {}
+    """Further tool formats."""
+
+    def rule_for(self, model: str) -> Rule:
+        return next((rule for rule in self.models if rule.matches(model)), NO_RULE)
+
+
+NO_RULE = Rule(match=("*",))

@@ -1,0 +1,1 @@
+"""Launching, supervising and asking engines: all that is peculiar to one of them."""

@@ -1,0 +1,42 @@
+"""Prometheus metrics. Label values that a client chooses are bounded in number and length."""
+
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+
+MOST_MODELS = 100
+_LONGEST_LABEL = 100
+_FIRST_TOKEN_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry = self.registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        requests = Counter(
+            "wiremend_requests", "Finished requests.", ["endpoint", "model", "status"], registry=registry
+        )
+        repairs = Counter("wiremend_repairs", "Responses that needed a repair.", ["repair", "model"], registry=registry)
+        errors = Counter("wiremend_errors", "Requests that ended in an error.", ["culprit"], registry=registry)
+        first_token = Histogram(
+            "wiremend_time_to_first_token_seconds",
+            "From a streaming request's arrival to the engine's first token.",
+            ["model"],
+            buckets=_FIRST_TOKEN_BUCKETS,
+            registry=registry,
+        )
+        self.requests, self.repairs = cache(requests.labels), cache(repairs.labels)
+        self.errors, self.first_token = cache(errors.labels), cache(first_token.labels)
+        self.restarts = Counter(
+            "wiremend_engine_restarts", "Restarts of launched engines.", ["engine"], registry=registry
+        )
+        self.requests_in_flight = Gauge("wiremend_requests_in_flight", "Requests being served.", registry=registry)
+        self.streams_in_flight = Gauge("wiremend_streams_in_flight", "Streams being served.", registry=registry)
+        self._models: dict[str, str] = {}
+
+    def model_label(self, model: str, *, was_served: bool) -> str:
+        """Only a model that an engine has answered for takes one of the places."""
+        if model not in self._models and was_served and len(self._models) < MOST_MODELS:
+            self._models[model] = "".join(filter(str.isprintable, model[:_LONGEST_LABEL]))
+        return self._models.get(model, "other" if model else "")

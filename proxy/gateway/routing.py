@@ -1,0 +1,100 @@
+"""From a model's name to its rule, its engine and its profile. Only the configuration names a host or a command."""
+
+import os
+import ssl
+from dataclasses import dataclass, field
+from functools import lru_cache, reduce
+from typing import Any
+
+from proxy.config.loader import ConfigError, catalog_of
+from proxy.config.profiles import build_profile
+from proxy.config.settings import Destination, EngineSpec, Rule, Settings
+from proxy.engines.presets import served_name
+from proxy.engines.supervisor import ManagedEngine, Supervisor
+from proxy.models.facts import Facts
+from proxy.repairs.profile import Profile
+from proxy.wire.failure import client_failure
+
+LONGEST_MODEL_NAME = 512
+_REMEMBERED_MODELS = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    url: str | None
+    engine: ManagedEngine | None
+    key: str | None = field(repr=False)
+    options: dict[str, Any]  # for aiohttp
+
+
+@dataclass(slots=True)
+class Route:
+    model: str
+    rule: Rule
+    target: Target
+    rename: str | None
+    facts: tuple[Facts | None, ...] = ()
+    profile: Profile | None = None
+
+
+class Routing:
+    def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
+        """Raises ConfigError, and then has changed nothing."""
+        self.settings = settings
+        self.catalog = catalog_of(settings)
+        self._options = {"ssl": _trust(settings.ca_file)} if settings.ca_file else {}
+        self._supervisor = supervisor
+        supervisor.configure(_engine_specs(settings))
+        self.default = self._target(settings, settings.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
+        self.own_targets = [(rule, t) for rule in settings.models if (t := self._target(rule, rule.upstream_key_env))]
+        self.route = lru_cache(maxsize=_REMEMBERED_MODELS)(self._route)
+
+    @property
+    def fallback(self) -> Target:
+        """Return the engine for a request that names no model: one that is running, if there is a choice."""
+        targets = [self.default] if self.default else [target for _, target in self.own_targets]
+        return next((target for target in targets if not target.engine or target.engine.running), targets[0])
+
+    def profile(self, route: Route, facts: tuple[Facts | None, ...]) -> Profile:
+        if route.profile is None or route.facts != facts:
+            known = reduce(Facts.completed_by, filter(None, facts), Facts())
+            route.facts = facts
+            route.profile = build_profile(self.catalog, route.rule, route.model, known, self.settings.limits)
+        return route.profile
+
+    def _route(self, model: str) -> Route:
+        rule = self.settings.rule_for(model)
+        target = next((target for owner, target in self.own_targets if owner is rule), self.default)
+        if target is None and not model and len(self.own_targets) == 1:
+            rule, target = self.own_targets[0]
+        if target is None:
+            names = ", ".join(glob for owner, _ in self.own_targets for glob in owner.match)
+            raise client_failure(
+                "model_not_found", f"No engine serves the model {model!r}. There are: {names}.", 404, "model"
+            )
+        if rule.upstream_key_env and target is self.default:
+            target = Target(target.url, target.engine, os.environ[rule.upstream_key_env].strip(), target.options)
+        rename = rule.rename or (served_name(target.engine.spec) if target.engine else None)
+        return Route(model, rule, target, rename if rename != model else None)
+
+    def _target(self, place: Destination, key_variable: str | None) -> Target | None:
+        if not (place.upstream or place.engine):
+            return None
+        engine = self._supervisor.engine(place.engine) if place.engine else None
+        return Target(place.upstream, engine, os.environ.get(key_variable or "", "").strip() or None, self._options)
+
+
+def _engine_specs(settings: Settings) -> list[EngineSpec]:
+    places: tuple[Destination, ...] = (settings, *settings.models)
+    if not any(place.upstream or place.engine for place in places):
+        raise ConfigError("The configuration names no upstream and no engine.")
+    return [place.engine for place in places if place.engine]
+
+
+def _trust(ca_file: str) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise ConfigError(f"ca_file: {ca_file} is not a readable PEM file ({error.strerror or error}).") from None
+    return context

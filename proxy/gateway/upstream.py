@@ -1,0 +1,157 @@
+"""Connections to engines, and the headers that cross the proxy."""
+
+import asyncio
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import aiohttp
+from aiohttp import web
+from multidict import CIMultiDict, CIMultiDictProxy
+from yarl import URL
+
+from proxy.engines.discovery import Discovery
+from proxy.engines.probes import Prober
+from proxy.gateway.access import is_preflight
+from proxy.gateway.routing import Target
+from proxy.gateway.tap import TappedResponse
+from proxy.gateway.visit import Visit
+from proxy.wire.failure import Failure, client_failure, engine_failure
+
+LARGEST_HEADER = 1 << 16
+MOST_HEADERS = 512
+
+_HOP_BY_HOP = (
+    "Keep-Alive",
+    "Proxy-Authenticate",
+    "Proxy-Authorization",
+    "TE",
+    "Trailer",
+    "Transfer-Encoding",
+    "Upgrade",
+)
+_CREDENTIALS = ("Authorization", "x-api-key")
+_IDLE_SECONDS = 2.0  # engines close idle sockets at 5 s
+_WAITS_FOR_RESTART = 100
+
+
+def new_session(**options: Any) -> aiohttp.ClientSession:
+    connector = aiohttp.TCPConnector(limit=0, **options.pop("connector", {"keepalive_timeout": _IDLE_SECONDS}))
+    return aiohttp.ClientSession(
+        connector=connector,
+        timeout=aiohttp.ClientTimeout(total=None),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent", "Content-Type"),
+        max_line_size=LARGEST_HEADER,
+        max_field_size=LARGEST_HEADER,
+        max_headers=MOST_HEADERS,
+        **options,
+    )
+
+
+def end_to_end(headers: CIMultiDictProxy[str], *dropped: str) -> CIMultiDict[str]:
+    kept = headers.copy()
+    for listed in kept.popall("Connection", ()):
+        dropped += tuple(name.strip() for name in listed.split(","))
+    for name in _HOP_BY_HOP + dropped:
+        kept.popall(name, None)
+    return kept
+
+
+class Upstream:
+    def __init__(self, discovery: Discovery) -> None:
+        self.pooled = new_session()
+        # llama-server closes the socket after every stream without saying so, so a stream gets one of its own.
+        self.tapped = new_session(connector={"force_close": True}, response_class=TappedResponse)
+        self.unpooled = new_session(connector={"force_close": True})
+        self._discovery = discovery
+
+    async def close(self) -> None:
+        await asyncio.gather(self.pooled.close(), self.tapped.close(), self.unpooled.close())
+
+    def headers(self, visit: Visit, target: Target, *dropped: str) -> CIMultiDict[str]:
+        has_own_keys = bool(visit.routing.settings.api_keys)
+        headers = end_to_end(visit.request.headers, "Host", "Expect", *dropped)
+        if has_own_keys or target.key:
+            for name in _CREDENTIALS:
+                headers.popall(name, None)
+        if target.key and not is_preflight(visit.request):
+            headers["Authorization"] = f"Bearer {target.key}"
+        return headers
+
+    def prober(self, visit: Visit, target: Target, base: str) -> Prober:
+        headers = self.headers(visit, target)
+        return Prober(
+            self.unpooled, base, {name: headers[name] for name in _CREDENTIALS if name in headers}, target.options
+        )
+
+    async def send(
+        self,
+        session: aiohttp.ClientSession,
+        visit: Visit,
+        target: Target,
+        headers: Mapping[str, str],
+        data: Any,
+        *,
+        decompress: bool = False,
+    ) -> aiohttp.ClientResponse:
+        """Send the request once. It is tried again only if no connection was made, to an engine that is restarting."""
+        request, waits = visit.request, 0
+        while True:
+            base = target.url or await base_url(target)
+            try:
+                return await session.request(
+                    request.method,
+                    url_for(base, request),
+                    data=data,
+                    headers=headers,
+                    allow_redirects=False,
+                    auto_decompress=decompress,
+                    timeout=_timeout(visit.routing.settings.timeouts.connect),
+                    **target.options,
+                )
+            except aiohttp.ClientError as error:
+                self._discovery.doubt(base)
+                waits += 1
+                may_repeat = target.engine and isinstance(data, bytes | None) and waits < _WAITS_FOR_RESTART
+                if not (may_repeat and isinstance(error, aiohttp.ClientConnectorError)):
+                    raise explain(error, base, request) from None
+            await asyncio.sleep(0.1)
+
+
+async def base_url(target: Target) -> str:
+    return (await target.engine.ready()).url if target.engine else target.url or ""
+
+
+def url_for(base: str, request: web.BaseRequest) -> URL:
+    path = request.raw_path
+    if base.count("/") > 2 and ".." in request.path.replace("\\", "/").split("/"):
+        raise client_failure("invalid_path", "The path may not climb out of the upstream's with `..`.")
+    return _url(base + path) if len(path) < 128 and "?" not in path else URL(base + path, encoded=True)
+
+
+def explain(error: Exception, base: str, request: web.BaseRequest) -> Failure:
+    tried = f"{request.method} {base}{request.raw_path.partition('?')[0]}"
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        cause = f"its certificate is not trusted ({error.certificate_error}); set ca_file for an own authority"
+    elif isinstance(error, aiohttp.ClientConnectorError):
+        cause = str(error.os_error.strerror or error.os_error)
+    elif isinstance(error, TimeoutError):
+        cause = "connecting timed out"
+    else:
+        # The error's own words may quote the query or the headers.
+        return engine_failure(
+            "engine_disconnected", f"The engine sent no valid response to {tried} ({type(error).__name__})."
+        )
+    return engine_failure("engine_unreachable", f"The engine could not be reached for {tried}: {cause}.")
+
+
+@lru_cache(maxsize=256)
+def _url(text: str) -> URL:
+    return URL(text, encoded=True)
+
+
+@lru_cache(maxsize=4)
+def _timeout(connect: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(total=None, sock_connect=connect)

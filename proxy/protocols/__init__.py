@@ -1,0 +1,1 @@
+"""One module per API: its events to neutral pieces, and back. No I/O."""

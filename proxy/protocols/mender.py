@@ -1,0 +1,231 @@
+"""Mends one response: the engine's bytes go in, and the client's come out."""
+
+from typing import Any
+
+from proxy.protocols import errors
+from proxy.protocols.base import Protocol, broke_off
+from proxy.protocols.rescue import Abort, abort_in, resume
+from proxy.repairs.ask import Ask
+from proxy.repairs.ledger import Ledger, Repair
+from proxy.repairs.pieces import Finish
+from proxy.repairs.profile import Profile
+from proxy.wire import codec
+from proxy.wire.events import Event, Signal, Style, encode
+from proxy.wire.failure import Failure, engine_failure
+from proxy.wire.framer import Framer
+
+EVENT_LIMIT = 1 << 26
+
+_NOT_THE_USUAL_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
+
+
+class Mender:
+    """For a stream, each call returns the bytes to send. Otherwise, `whole` returns them once `done` is set."""
+
+    def __init__(self, protocol: type[Protocol], ask: Ask, profile: Profile, event_limit: int = EVENT_LIMIT) -> None:
+        self.ledger = Ledger(profile.off)
+        self.protocol = protocol(ask, profile, self.ledger, streams=ask.stream)
+        self.done = False
+        self.hangs_up = False  # the engine is still talking, to no one
+        self.failure: Failure | None = None
+        self.abort: Abort | None = None  # the caller must now `rescue`, `fail` or ask again
+        self._ask = ask
+        self._profile = profile
+        self._event_limit = event_limit
+        self._framer: Framer | None = None
+        self._is_first = True
+        self._body = b""
+
+    @property
+    def has_text(self) -> bool:
+        """The engine has said something, whether or not it is still held."""
+        return any(turn.has_heard for turn in self.protocol.turns.values())
+
+    def said_with(self, rescued: str) -> str:
+        """Return all that the model wrote, given the text of the error, which may lack the reasoning."""
+        turn = self.protocol.turns.get(0)
+        thoughts = turn.thoughts.heard if turn and turn.thoughts else ""
+        return rescued if thoughts.strip() in rescued else thoughts + rescued
+
+    def feed(self, data: bytes) -> bytes:
+        if self.done or self.abort:
+            return b""
+        framer = self._framer or self._new_framer(self.protocol.style)
+        try:
+            return self._take(framer.feed(data))
+        except Failure as failure:
+            return self.fail(failure)
+
+    def close(self, intact: bool = True) -> bytes:
+        """The engine's body has ended. `intact` is false if its connection broke."""
+        sent = self._take(self._framer.flush(), last=True) if self._framer and not (self.done or self.abort) else b""
+        if self.done or self.abort:
+            return sent
+        try:
+            self.protocol.end(None, orderly=False)
+        except Failure as failure:
+            if intact and not self.has_text and Repair.RESCUE not in self.ledger.off:
+                self.abort = Abort(failure)
+                return sent
+            return sent + self._give_up(failure if intact else broke_off())
+        self.done = True
+        return sent + self._drain()
+
+    def fail(self, failure: Failure) -> bytes:
+        """End with an error, after the text so far."""
+        if failure.code == "engine_timeout" and self.protocol.awaits_terminator:
+            return self.close()
+        return self._fail(failure, None)
+
+    def retry(self) -> bytes:
+        """The request was sent again, and the new response goes on where this one stands."""
+        self.ledger.note(Repair.RESCUE)
+        self.abort = self.failure = self._framer = None
+        if not self._ask.stream:
+            self._switch(type(self.protocol), streams=False)
+        return b""
+
+    def rescue(self, said: Finish | None) -> bytes:
+        """Finish the answer from the text of the engine's error. Without `said`, the error stands after that text."""
+        assert self.abort
+        abort, self.abort, self.failure = self.abort, None, None
+        if abort.text is None:
+            return self._fail(abort.failure, abort.event) if abort.event else self._give_up(abort.failure)
+        if not self.protocol.streams:
+            self._switch(type(self.protocol), streams=True)
+        try:
+            if not resume(self.protocol, abort.text, said):
+                return self._fail(abort.failure, abort.event)
+        except Failure as failure:
+            return self.fail(failure)
+        self.ledger.note(Repair.RESCUE)
+        self.done = True
+        return self._drain()
+
+    def keep_alive(self) -> bytes:
+        event = self.protocol.keep_alive()
+        return encode(event.value, self.protocol.style, event.name) if event else b": keep-alive\n\n"
+
+    def read_error(self, status: int, body: bytes) -> bytes:
+        """Take a response with an error status. Return its body in a form that the client reads, unless it is an abort."""
+        try:
+            value = codec.loads(body)
+        except ValueError:
+            value = body.decode(errors="replace").strip() or f"The engine answered with status {status}."
+        failure = self.failure = errors.read_error(value, status)
+        self.abort = abort_in(failure, None) if Repair.RESCUE not in self.ledger.off else None
+        if self.abort or self.protocol.is_valid_error(value) or not self.ledger.note(Repair.BROKEN_STREAM):
+            return body
+        return codec.dumps(codec.as_object(value) | self.protocol.error_body(failure))
+
+    def read_whole(self, body: bytes) -> bytes:
+        """Take the whole body for a client that does not stream, in whichever form the engine sent it."""
+        self._body = body
+        try:
+            events = [Event(codec.loads(body), body)]
+        except ValueError:
+            is_sse = not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+            framer = self._new_framer(Style.SSE if is_sse else Style.NDJSON)
+            events = [event for event in framer.feed(body + b"\n") + framer.flush() if event.value is not Signal.NOISE]
+            if is_sse or len(events) > 1:
+                self._switch(type(self.protocol), streams=True)
+                self.ledger.note(Repair.FRAMING)
+        for event in events:
+            self._read(event)
+        return self.close()
+
+    def whole(self) -> bytes:
+        """Return the response for a client that does not stream: the engine's own bytes, if they needed nothing."""
+        if self.failure:
+            raise self.failure
+        return codec.dumps(self.protocol.assemble()) if self.ledger.counts else self._body
+
+    def _fail(self, failure: Failure, original: Event | None) -> bytes:
+        if self.done:
+            return b""
+        self.done, self.failure, self.abort = True, failure, None
+        if failure.code != "internal_error":  # after a bug, what is held can't be trusted
+            self.protocol.release()
+        self.protocol.fail(failure, original)
+        return self._drain()
+
+    def _give_up(self, failure: Failure) -> bytes:
+        if self.ledger.note(Repair.BROKEN_STREAM) or not self._ask.stream:
+            return self.fail(failure)
+        self.protocol.release()
+        self.done = True
+        return self._drain()
+
+    def _new_framer(self, style: Style) -> Framer:
+        self._framer = Framer(style, self._ask.model, self._event_limit)
+        return self._framer
+
+    def _switch(self, protocol: type[Protocol], *, streams: bool) -> None:
+        self.protocol = protocol(self._ask, self._profile, self.ledger, streams=streams)
+
+    def _take(self, events: list[Event], *, last: bool = False) -> bytes:
+        sent: list[bytes] = []
+        for event in events:
+            try:
+                if event.raw and not event.faults and self.protocol.passes(event.value, event.name):
+                    sent.append(event.raw)
+                    continue
+            except _NOT_THE_USUAL_SHAPE:
+                pass
+            if last and event.value is Signal.UNREADABLE:
+                break  # the response broke off inside this event
+            sent.append(self._read(event))
+            if self.done or self.abort:
+                break
+        return b"".join(sent)
+
+    def _read(self, event: Event) -> bytes:
+        if self.done or self.abort:
+            return b""
+        try:
+            self._dispatch(event)
+        except Failure as failure:
+            return self._fail(failure, event if failure is self.failure else None)
+        self.done = self.protocol.done
+        return self._drain()
+
+    def _dispatch(self, event: Event) -> None:
+        protocol, value = self.protocol, event.value
+        if event.faults and any([self.ledger.note(Repair(fault)) for fault in event.faults]):  # noqa: C419
+            event.raw = None
+        if isinstance(value, Signal):
+            self._signal(event)
+        elif failure := protocol.error_in(event):
+            self.abort = abort_in(failure, event) if Repair.RESCUE not in self.ledger.off else None
+            if not self.abort:
+                self.failure = failure
+                raise failure
+        else:
+            self._read_value(event, value)
+
+    def _read_value(self, event: Event, value: Any) -> None:
+        if self._is_first:
+            self._is_first = False
+            if (fitting := self.protocol.for_first_value(value)) is not type(self.protocol):
+                self._switch(fitting, streams=self.protocol.streams)
+        protocol = self.protocol
+        protocol.read(event)
+        if self._ask.stream and not protocol.done and protocol.runs_on and not protocol.awaits_terminator:
+            self.hangs_up = True
+            protocol.conclude("stop")
+
+    def _signal(self, event: Event) -> None:
+        if event.value is Signal.DONE:
+            if not self.protocol.is_blank:  # else the end of the body tells that there was no answer
+                self.protocol.end(event, orderly=True)
+        elif event.value is Signal.UNREADABLE and Repair.JSON not in self.ledger.off:
+            raise engine_failure("unreadable_event", "The engine sent something that is not JSON and cannot be mended.")
+        elif event.raw:
+            self.protocol.out.append(event)
+
+    def _drain(self) -> bytes:
+        if not self._ask.stream:
+            return b""
+        events, style = self.protocol.out, self.protocol.style
+        self.protocol.out = []
+        return b"".join([encode(e.value, style, e.name) if e.raw is None else e.raw for e in events])

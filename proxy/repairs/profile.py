@@ -1,0 +1,38 @@
+"""What the repairs need to know about a model: its family, merged with rules and discovery."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from proxy.models.schema import Format, IdStyle, Thinking
+from proxy.repairs.ledger import Repair
+
+
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    """How a model writes. Models that write alike share one, and with it the lexicons built from it."""
+
+    stop: tuple[str, ...] = ()
+    strip: tuple[str, ...] = ()
+    header: tuple[str, ...] = ()
+    at_edges: tuple[str, ...] = ("<s>", "</s>")  # also ordinary markup, so residue only at the very start or end
+    thinking: Thinking | None = None
+    formats: tuple[Format, ...] = ()
+    other_formats: tuple[Format, ...] = ()  # unmistakable for any model
+    other_thinking: tuple[Thinking, ...] = ()
+    likely_stop: tuple[str, ...] = ()  # well-known end tokens, for a model whose own are unknown
+
+    @property
+    def ids(self) -> IdStyle:
+        return self.formats[0].ids if self.formats else "random"
+
+
+@dataclass(eq=False)
+class Profile:
+    dialect: Dialect = field(default_factory=Dialect)
+    family: str | None = None
+    off: frozenset[Repair] = frozenset()
+    prefill_is_certain: bool = False  # a rule or the rendered template says so, not just the family
+    missing_finish: Literal["length", "stop"] = "length"
+    reasoning_field: str = "reasoning_content"
+    held_limit: int = 1 << 24
+    plain_answers: set[bool | None] = field(default_factory=set)  # thinking switches seen to give no tags

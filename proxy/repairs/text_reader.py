@@ -1,0 +1,113 @@
+"""Reads one channel of text as it arrives, and gives each mark in it to the reader that owns it.
+
+It is one generator over a cursor, so its result cannot depend on how the text was cut. It holds back the
+beginning of a mark, what it must see after a mark to judge it, and a call until its arguments close.
+"""
+
+from proxy.models.grammars.cursor import Reading
+from proxy.repairs.channels import Mode
+from proxy.repairs.headers import HeaderReader
+from proxy.repairs.lexicon import Mark
+from proxy.repairs.markers import read_echo, read_past_the_end, read_token
+from proxy.repairs.markup import MarkupReader
+from proxy.repairs.reasoning import ReasoningReader
+from proxy.repairs.scan import Scan
+
+_RECENT_TOKENS = 256
+
+
+class TextReader:
+    def __init__(self, scan: Scan, echo: str | None = None) -> None:
+        self.scan = scan
+        self.idle = False  # nothing is held, and text without marks would come out unchanged
+        self.markup = MarkupReader(scan)
+        self.reasoning = ReasoningReader(scan)
+        self._headers = HeaderReader(scan, self.markup)
+        self._echo = echo
+        self._recent: list[str] = []
+        self._between_marks = False
+        self._reading: Reading[None] | None = None
+
+    @property
+    def heard(self) -> str:
+        return "".join(self.scan.heard + self._recent)
+
+    @property
+    def holding(self) -> bool:
+        return self.scan.channels.holding or not (self._reading is None or self.scan.ended or self._is_caught_up())
+
+    def passes(self, text: str) -> bool:
+        """Take `text` if it needs no repair and no holding back. This is the path of nearly every token."""
+        if not self.idle:
+            return False
+        lexicon = self.scan.lexicon
+        if lexicon.could_start(text) and lexicon.find(text, 0, final=False)[0] < len(text):
+            return False
+        self._recent.append(text)
+        if len(self._recent) > _RECENT_TOKENS:
+            self._file_recent()
+        return True
+
+    def feed(self, text: str) -> None:
+        scan = self.scan
+        if self._recent:
+            self._file_recent()
+        if self._reading is None:
+            scan.cursor.closed = False
+            self._reading = self._read(first=not scan.heard and scan.channels.mode is Mode.CONTENT)
+        scan.heard.append(text)
+        if not scan.runs_on:
+            scan.cursor.feed(text)
+            next(self._reading, None)
+            self.idle = self._is_caught_up() and scan.channels.transparent
+
+    def settle(self) -> None:
+        """Judge what is held as if the text ended here. More may still be fed."""
+        if self._reading is not None:
+            self.scan.cursor.closed = True
+            next(self._reading, None)
+            self._reading, self.idle, self._between_marks = None, False, False
+
+    def _is_caught_up(self) -> bool:
+        return self._between_marks and self.scan.cursor.exhausted
+
+    def _file_recent(self) -> None:
+        text = "".join(self._recent)
+        self._recent.clear()
+        self.scan.heard.append(text)
+        self.scan.quoting.unread.append(text)
+
+    def _read(self, *, first: bool) -> Reading[None]:
+        scan, cursor = self.scan, self.scan.cursor
+        if first and self._echo is not None:
+            scan.may_be_echo = not (self._echo and (yield from read_echo(scan, self._echo)))
+        elif first:
+            yield from self.reasoning.read_first()
+            yield from self._headers.read_first()
+        while not scan.ended:
+            place, mark = scan.lexicon.find(cursor.text, cursor.at, final=cursor.closed)
+            if place > cursor.at:
+                scan.keep(place - cursor.at)
+            if mark:
+                if not (yield from self._act_on(mark)):
+                    scan.keep(len(mark.spelling))
+            elif cursor.closed:
+                return
+            else:
+                self._between_marks = True
+                yield
+                self._between_marks = False
+        yield from read_past_the_end(scan)
+
+    def _act_on(self, mark: Mark) -> Reading[bool]:
+        """False means that the mark is text."""
+        if mark.opens_calls and (yield from self.markup.read(mark)):
+            return True
+        if mark.opens_bare_calls and (yield from self.markup.read_bare(mark)):
+            return True
+        is_tag = mark.opens_reasoning or mark.closes_reasoning or mark.closes_answer
+        if is_tag and (yield from self.reasoning.read(mark)):
+            return True
+        if (mark.opens_header or mark.closes_message) and (yield from self._headers.read(mark)):
+            return True
+        return (mark.ends_turn or mark.residue) and (yield from read_token(self.scan, mark))
