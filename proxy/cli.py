@@ -1,6 +1,7 @@
 """The `wiremend` command. Each subcommand imports what it needs, so that `serve` starts quickly."""
 
 import asyncio
+import gc
 import os
 import sys
 from pathlib import Path
@@ -46,8 +47,9 @@ def main() -> None:
 )
 @click.option("--log-format", type=click.Choice(["text", "json"]), envvar="WIREMEND_LOG_FORMAT")
 @click.pass_context
-def serve(context: click.Context, config: Path | None, **options: Any) -> None:
+def serve(context: click.Context, /, config: Path | None, **options: Any) -> None:
     """Run the proxy. Flags beat WIREMEND_* variables, which beat the file."""
+    gc.disable()  # while the libraries load, collections find nothing and only delay the start
     from proxy.config.overrides import overrides_from, with_starter
     from proxy.gateway.server import serve
 

@@ -116,9 +116,9 @@ def _repeated_keys(root: yaml.Node | None) -> Iterator[yaml.Node]:
 def _dangling_names(settings: Settings) -> Iterator[tuple[Place, str]]:
     catalog = catalog_of(settings)
     users: list[tuple[Place, Any]] = [(("models", number), rule) for number, rule in enumerate(settings.models)]
-    for place, row in (*users, *((("families", name), family) for name, family in settings.families.items())):
-        if getattr(row, "family", None) not in (None, *catalog.families):
-            yield (*place, "family"), f"unknown family. {_suggest(row.family, catalog.families)}"
+    for place, row in (*users, *((("families", name), own) for name, own in settings.families.items())):
+        if (family := getattr(row, "family", None)) and family not in catalog.families:
+            yield (*place, "family"), f"unknown family. {_suggest(family, catalog.families)}"
         for name in row.tool_format:
             if name not in catalog.formats:
                 yield (*place, "tool_format"), f"unknown format. {_suggest(name, catalog.formats)}"

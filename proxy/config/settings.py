@@ -76,7 +76,7 @@ class EngineSpec(Row):
     model: str | None = None
     """A GGUF file, a Hugging Face repo (`owner/repo[:quant]`), or a name that the preset's engine knows."""
     command: Arguments = ()
-    """Any command line instead of a preset. It is split into words, with no shell; `${PORT}` is the port to listen on."""
+    """Any command line instead of a preset. It is split into words, with no shell; `${PORT}` is its port."""
     args: Arguments = ()
     """Further arguments."""
     env: dict[str, Text] = {}

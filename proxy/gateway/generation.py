@@ -4,10 +4,10 @@ import asyncio
 import contextlib
 import time
 from dataclasses import replace
-from typing import cast
 
 import aiohttp
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 from multidict import CIMultiDict
 
 from proxy.diagnosis.capture import RecordingMender
@@ -15,9 +15,9 @@ from proxy.engines import llama_server
 from proxy.engines.discovery import Knowledge
 from proxy.engines.probes import Refused, count_tokens
 from proxy.gateway.downstream import Downstream
+from proxy.gateway.engine_call import Reply
 from proxy.gateway.gate import LARGE, Admitted, admit, read_body
 from proxy.gateway.services import Services
-from proxy.gateway.tap import TappedResponse
 from proxy.gateway.upstream import base_url, end_to_end
 from proxy.gateway.visit import Visit
 from proxy.protocols import errors
@@ -94,7 +94,7 @@ class Generation:
                 raise mender.failure
             return await downstream.start(headers)
         return web.Response(
-            body=mender.whole(), headers=_as_json(headers), status=response.status if response.ok else 200
+            body=mender.whole(), headers=_as_json(headers), status=response.status if response.status < 300 else 200
         )
 
     def _new_mender(self, profile: Profile) -> Mender:
@@ -115,28 +115,28 @@ class Generation:
             route, (from_files, self._knowledge.facts, running.facts if running else None)
         )
 
-    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
+    async def _send(self, body: bytes) -> Reply:
         visit, upstream, timeouts = self._visit, self._services.upstream, self._settings.timeouts
-        headers = upstream.headers(visit, self.route.target, "Content-Length")
+        headers = upstream.headers(visit, self.route.target)
         headers["Accept-Encoding"] = "identity"
         if body is self._ask.body and self._as_sent is not None:
             body = self._as_sent
         else:
             headers.popall("Content-Encoding", None)
-        session = upstream.tapped if self._ask.stream else upstream.unpooled if self._has_retried else upstream.pooled
-        visit.wait_for_engine(timeouts.idle if self._ask.stream else timeouts.whole_response)
-        return await upstream.send(session, visit, self.route.target, headers, body, decompress=True)
+        streams = self._ask.stream
+        visit.wait_for_engine(timeouts.idle if streams else timeouts.whole_response)
+        return await upstream.generate(
+            visit, self.route.target, headers, body, streams=streams, pooled=not (streams or self._has_retried)
+        )
 
-    async def _read(
-        self, response: aiohttp.ClientResponse, headers: CIMultiDict[str], mender: Mender
-    ) -> web.Response | None:
+    async def _read(self, response: Reply, headers: CIMultiDict[str], mender: Mender) -> web.Response | None:
         """Return the response for the client if it is the engine's own refusal or redirect."""
         downstream, succeeded = self._visit.downstream, 200 <= response.status < 300
         if downstream and succeeded:
             await downstream.start(headers)
-            await self._read_stream(cast(TappedResponse, response), downstream, mender)
+            await self._read_stream(response, downstream, mender)
             return None
-        if isinstance(response, TappedResponse):
+        if response.tap:
             response.tap.hand_back()
         body = await self._read_whole(response)
         if succeeded:
@@ -151,7 +151,7 @@ class Generation:
             status=response.status, body=mended, headers=headers if mended is body else _as_json(headers)
         )
 
-    async def _read_whole(self, response: aiohttp.ClientResponse) -> bytes:
+    async def _read_whole(self, response: Reply) -> bytes:
         limit, content = self._settings.limits.response_bytes, response.content
         parts, size = [], 0
         try:
@@ -161,12 +161,12 @@ class Generation:
                 self._visit.heard = True
                 if size > limit:
                     raise engine_failure("response_too_large", f"The engine's response is larger than {limit} bytes.")
-        except aiohttp.ClientError:
+        except (aiohttp.ClientError, HttpProcessingError):
             self._services.discovery.doubt(self._base)
             raise engine_failure("broken_stream", "The engine's response broke off.") from None
         return b"".join(parts)
 
-    async def _read_stream(self, response: TappedResponse, downstream: Downstream, mender: Mender) -> None:
+    async def _read_stream(self, response: Reply, downstream: Downstream, mender: Mender) -> None:
         visit = self._visit
 
         def consume(data: bytes) -> bool:
@@ -184,6 +184,7 @@ class Generation:
             visit.wait_for_engine(self._settings.timeouts.idle)
             return True
 
+        assert response.tap
         intact = True
         if (
             response.headers.get("Transfer-Encoding", "").lower() == "chunked"
@@ -196,7 +197,7 @@ class Generation:
                 async for data in response.content.iter_any():
                     if consume(data) and not await carry_on():
                         break
-            except aiohttp.ClientError:
+            except (aiohttp.ClientError, HttpProcessingError):
                 intact = False
         downstream.write(mender.close(intact))
 

@@ -65,9 +65,7 @@ async def _relay(
     headers = upstream.headers(visit, target, *dropped)
     await base_url(target)
     visit.wait_for_engine(timeouts.whole_response)
-    async with await upstream.send(
-        upstream.unpooled if may_stream else upstream.pooled, visit, target, headers, data
-    ) as answer:
+    async with await upstream.relay(visit, target, headers, data, pooled=not may_stream) as answer:
         services.cors.learn(request, answer.headers)
         headers = end_to_end(answer.headers)
         if (base := str(answer.url.origin())) and headers.get("Location", "").startswith(f"{base}/"):

@@ -15,10 +15,10 @@ from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings, split_address
 from proxy.engines.supervisor import ManagedEngine
 from proxy.gateway.app import Gateway, shutting_down
+from proxy.gateway.engine_call import LARGEST_HEADER, MOST_HEADERS
 from proxy.gateway.log import Log
 from proxy.gateway.reloader import Reloader
 from proxy.gateway.sweeper import sweep_forever
-from proxy.gateway.upstream import LARGEST_HEADER, MOST_HEADERS
 from proxy.wire.failure import Failure
 
 _BACKLOG = 4096
@@ -49,6 +49,7 @@ async def serve(settings: Settings, path: Path | None, load: Callable[[], Settin
         for task in (first_start, *map(asyncio.create_task, (sweep_forever(gateway), reloader.watch_forever()))):
             stack.callback(task.cancel)
         gc.freeze()  # what exists now lives for good, so collections need not look at it
+        gc.enable()
         await signalled.wait()
         signalled.clear()
         for site in runner.sites:

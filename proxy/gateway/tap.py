@@ -7,10 +7,6 @@ comes here: each read is mended and written to the client before the callback re
 import asyncio
 import re
 from collections.abc import Awaitable, Callable
-from typing import cast
-
-import aiohttp
-from aiohttp.connector import Connection
 
 from proxy.wire.chunked import Dechunker
 
@@ -105,15 +101,3 @@ class Tap(asyncio.Protocol):
     def _pause(self) -> None:
         if not self._transport.is_closing():
             self._transport.pause_reading()
-
-
-class TappedResponse(aiohttp.ClientResponse):
-    """Its owner must call the tap's `relay` or `hand_back`."""
-
-    tap: Tap
-
-    async def start(self, connection: Connection) -> aiohttp.ClientResponse:
-        if connection.transport is None:
-            raise aiohttp.ServerDisconnectedError
-        self.tap = Tap(connection.transport, cast(asyncio.Protocol, connection.protocol))
-        return await super().start(connection)

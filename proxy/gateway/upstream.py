@@ -1,9 +1,9 @@
 """Connections to engines, and the headers that cross the proxy."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 from aiohttp import web
@@ -13,13 +13,12 @@ from yarl import URL
 from proxy.engines.discovery import Discovery
 from proxy.engines.probes import Prober
 from proxy.gateway.access import is_preflight
+from proxy.gateway.engine_call import LARGEST_HEADER, MOST_HEADERS, Reply, post
 from proxy.gateway.routing import Target
-from proxy.gateway.tap import TappedResponse
 from proxy.gateway.visit import Visit
 from proxy.wire.failure import Failure, client_failure, engine_failure
 
-LARGEST_HEADER = 1 << 16
-MOST_HEADERS = 512
+T = TypeVar("T")
 
 _HOP_BY_HOP = (
     "Keep-Alive",
@@ -35,8 +34,7 @@ _IDLE_SECONDS = 2.0  # engines close idle sockets at 5 s
 _WAITS_FOR_RESTART = 100
 
 
-def new_session(**options: Any) -> aiohttp.ClientSession:
-    connector = aiohttp.TCPConnector(limit=0, **options.pop("connector", {"keepalive_timeout": _IDLE_SECONDS}))
+def _session(connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=connector,
         timeout=aiohttp.ClientTimeout(total=None),
@@ -46,7 +44,6 @@ def new_session(**options: Any) -> aiohttp.ClientSession:
         max_line_size=LARGEST_HEADER,
         max_field_size=LARGEST_HEADER,
         max_headers=MOST_HEADERS,
-        **options,
     )
 
 
@@ -61,14 +58,14 @@ def end_to_end(headers: CIMultiDictProxy[str], *dropped: str) -> CIMultiDict[str
 
 class Upstream:
     def __init__(self, discovery: Discovery) -> None:
-        self.pooled = new_session()
+        self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS)
         # llama-server closes the socket after every stream without saying so, so a stream gets one of its own.
-        self.tapped = new_session(connector={"force_close": True}, response_class=TappedResponse)
-        self.unpooled = new_session(connector={"force_close": True})
+        self._no_pool = aiohttp.TCPConnector(limit=0, force_close=True)
+        self.pooled, self.unpooled = _session(self._pool), _session(self._no_pool)
         self._discovery = discovery
 
     async def close(self) -> None:
-        await asyncio.gather(self.pooled.close(), self.tapped.close(), self.unpooled.close())
+        await asyncio.gather(self.pooled.close(), self.unpooled.close())
 
     def headers(self, visit: Visit, target: Target, *dropped: str) -> CIMultiDict[str]:
         has_own_keys = bool(visit.routing.settings.api_keys)
@@ -86,36 +83,53 @@ class Upstream:
             self.unpooled, base, {name: headers[name] for name in _CREDENTIALS if name in headers}, target.options
         )
 
-    async def send(
-        self,
-        session: aiohttp.ClientSession,
-        visit: Visit,
-        target: Target,
-        headers: Mapping[str, str],
-        data: Any,
-        *,
-        decompress: bool = False,
+    async def generate(
+        self, visit: Visit, target: Target, headers: CIMultiDict[str], body: bytes, *, streams: bool, pooled: bool
+    ) -> Reply:
+        request, timeout = visit.request, _timeout(visit.routing.settings.timeouts.connect)
+        connector, ssl = self._pool if pooled else self._no_pool, target.options.get("ssl", True)
+        if not pooled:
+            headers["Connection"] = "close"
+
+        def send(base: str) -> Awaitable[Reply]:
+            return post(
+                connector, base, path_for(base, request), headers, body, ssl=ssl, timeout=timeout, streams=streams
+            )
+
+        return await self._once(send, request, target, may_wait=True)
+
+    async def relay(
+        self, visit: Visit, target: Target, headers: CIMultiDict[str], data: Any, *, pooled: bool
     ) -> aiohttp.ClientResponse:
-        """Send the request once. It is tried again only if no connection was made, to an engine that is restarting."""
-        request, waits = visit.request, 0
+        request, timeout = visit.request, _timeout(visit.routing.settings.timeouts.connect)
+
+        def send(base: str) -> Awaitable[aiohttp.ClientResponse]:
+            return (self.pooled if pooled else self.unpooled).request(
+                request.method,
+                url_for(base, request),
+                data=data,
+                headers=headers,
+                allow_redirects=False,
+                timeout=timeout,
+                **target.options,
+            )
+
+        return await self._once(send, request, target, may_wait=isinstance(data, bytes | None))
+
+    async def _once(
+        self, send: Callable[[str], Awaitable[T]], request: web.BaseRequest, target: Target, *, may_wait: bool
+    ) -> T:
+        """Send a request once. It is tried again only if no connection was made, to an engine that is restarting."""
+        waits = 0
         while True:
             base = target.url or await base_url(target)
             try:
-                return await session.request(
-                    request.method,
-                    url_for(base, request),
-                    data=data,
-                    headers=headers,
-                    allow_redirects=False,
-                    auto_decompress=decompress,
-                    timeout=_timeout(visit.routing.settings.timeouts.connect),
-                    **target.options,
-                )
-            except aiohttp.ClientError as error:
+                return await send(base)
+            except (aiohttp.ClientError, TimeoutError) as error:
                 self._discovery.doubt(base)
                 waits += 1
-                may_repeat = target.engine and isinstance(data, bytes | None) and waits < _WAITS_FOR_RESTART
-                if not (may_repeat and isinstance(error, aiohttp.ClientConnectorError)):
+                is_restarting = target.engine and isinstance(error, aiohttp.ClientConnectorError)
+                if not (may_wait and is_restarting and waits < _WAITS_FOR_RESTART):
                     raise explain(error, base, request) from None
             await asyncio.sleep(0.1)
 
@@ -124,11 +138,14 @@ async def base_url(target: Target) -> str:
     return (await target.engine.ready()).url if target.engine else target.url or ""
 
 
-def url_for(base: str, request: web.BaseRequest) -> URL:
-    path = request.raw_path
+def path_for(base: str, request: web.BaseRequest) -> str:
     if base.count("/") > 2 and ".." in request.path.replace("\\", "/").split("/"):
         raise client_failure("invalid_path", "The path may not climb out of the upstream's with `..`.")
-    return _url(base + path) if len(path) < 128 and "?" not in path else URL(base + path, encoded=True)
+    return request.raw_path
+
+
+def url_for(base: str, request: web.BaseRequest) -> URL:
+    return URL(base + path_for(base, request), encoded=True)
 
 
 def explain(error: Exception, base: str, request: web.BaseRequest) -> Failure:
@@ -145,11 +162,6 @@ def explain(error: Exception, base: str, request: web.BaseRequest) -> Failure:
             "engine_disconnected", f"The engine sent no valid response to {tried} ({type(error).__name__})."
         )
     return engine_failure("engine_unreachable", f"The engine could not be reached for {tried}: {cause}.")
-
-
-@lru_cache(maxsize=256)
-def _url(text: str) -> URL:
-    return URL(text, encoded=True)
 
 
 @lru_cache(maxsize=4)

@@ -76,8 +76,8 @@ class Protocol(ABC):
         return False
 
     @abstractmethod
-    def passes(self, value: Any, name: str | None) -> bool:
-        """Take an event that can go on as it is. May raise LookupError, TypeError or ValueError instead of saying no."""
+    def passes(self, value: Any, name: bytes | None) -> bool:
+        """Take an event that can go on as it is. One of an unusual shape may raise instead of saying no."""
 
     @abstractmethod
     def read(self, event: Event) -> None: ...

@@ -20,7 +20,7 @@ class Chat(Completions):
     chunk_object: ClassVar = "chat.completion.chunk"
     id_prefix: ClassVar = "chatcmpl-"
 
-    def passes(self, value: Any, name: str | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> bool:
         (choice,) = value["choices"]
         if choice.get("finish_reason") is not None or value["object"] != "chat.completion.chunk" or self._tail or name:
             return False

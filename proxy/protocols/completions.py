@@ -31,7 +31,7 @@ class Completions(ChunkProtocol):
         is_native = cls.raw and isinstance(first, dict) and "choices" not in first and "content" in first
         return LlamaCppCompletion if is_native else cls
 
-    def passes(self, value: Any, name: str | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> bool:
         (choice,) = value["choices"]
         if choice.get("finish_reason") is not None or value["object"] != "text_completion" or self._tail or name:
             return False

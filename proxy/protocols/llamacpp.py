@@ -17,7 +17,7 @@ class LlamaCppCompletion(ChunkProtocol):
     finish_words: ClassVar[dict[Finish, str]] = {"stop": "eos", "length": "limit", "tool_calls": "eos"}
     other_endings = ("word",)
 
-    def passes(self, value: Any, name: str | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> bool:
         if value["stop"] or self._tail or type(text := value["content"]) is not str:
             return False
         return self.turns[value.get("index", 0)].content.passes(text)

@@ -1,5 +1,6 @@
 """Mends one response: the engine's bytes go in, and the client's come out."""
 
+from itertools import takewhile
 from typing import Any
 
 from proxy.protocols import errors
@@ -15,8 +16,6 @@ from proxy.wire.failure import Failure, engine_failure
 from proxy.wire.framer import Framer
 
 EVENT_LIMIT = 1 << 26
-
-_NOT_THE_USUAL_SHAPE = (LookupError, TypeError, ValueError, AttributeError)
 
 
 class Mender:
@@ -51,14 +50,27 @@ class Mender:
         if self.done or self.abort:
             return b""
         framer = self._framer or self._new_framer(self.protocol.style)
+        end = framer.healthy_run(data, 0, self.protocol.passes)
+        if end == len(data):
+            return data
+        sent = [data[:end]]
         try:
-            return self._take(framer.feed(data))
+            while end < len(data) and not (self.done or self.abort):
+                at = framer.next_boundary(data, end)
+                sent += map(self._read, framer.feed(data[end:at]))
+                end = at if self.done or self.abort else framer.healthy_run(data, at, self.protocol.passes)
+                sent.append(data[at:end])
         except Failure as failure:
-            return self.fail(failure)
+            sent.append(self.fail(failure))
+        return b"".join(sent)
 
     def close(self, intact: bool = True) -> bytes:
         """The engine's body has ended. `intact` is false if its connection broke."""
-        sent = self._take(self._framer.flush(), last=True) if self._framer and not (self.done or self.abort) else b""
+        # What is unreadable at the very end is where the response broke off.
+        last = takewhile(
+            lambda event: event.value is not Signal.UNREADABLE, self._framer.flush() if self._framer else ()
+        )
+        sent = b"".join(map(self._read, last))
         if self.done or self.abort:
             return sent
         try:
@@ -107,7 +119,7 @@ class Mender:
         return encode(event.value, self.protocol.style, event.name) if event else b": keep-alive\n\n"
 
     def read_error(self, status: int, body: bytes) -> bytes:
-        """Take a response with an error status. Return its body in a form that the client reads, unless it is an abort."""
+        """Return the body of an error response in a form that the client reads, unless it is an abort."""
         try:
             value = codec.loads(body)
         except ValueError:
@@ -162,22 +174,6 @@ class Mender:
 
     def _switch(self, protocol: type[Protocol], *, streams: bool) -> None:
         self.protocol = protocol(self._ask, self._profile, self.ledger, streams=streams)
-
-    def _take(self, events: list[Event], *, last: bool = False) -> bytes:
-        sent: list[bytes] = []
-        for event in events:
-            try:
-                if event.raw and not event.faults and self.protocol.passes(event.value, event.name):
-                    sent.append(event.raw)
-                    continue
-            except _NOT_THE_USUAL_SHAPE:
-                pass
-            if last and event.value is Signal.UNREADABLE:
-                break  # the response broke off inside this event
-            sent.append(self._read(event))
-            if self.done or self.abort:
-                break
-        return b"".join(sent)
 
     def _read(self, event: Event) -> bytes:
         if self.done or self.abort:

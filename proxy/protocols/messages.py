@@ -46,8 +46,8 @@ class Messages(BlockProtocol):
     def awaits_terminator(self) -> bool:
         return self._said is not None
 
-    def passes(self, value: Any, name: str | None) -> bool:
-        if name != "content_block_delta" or value["type"] != name:
+    def passes(self, value: Any, name: bytes | None) -> bool:
+        if name != b"content_block_delta" or value["type"] != "content_block_delta":
             return False
         block, delta = self._by_index[value["index"]], value["delta"]
         delta_type, key = _DELTAS[block.kind]
@@ -171,7 +171,7 @@ class Messages(BlockProtocol):
         if not self._started:
             usage = {"input_tokens": 0, "output_tokens": 0}
             message = {"id": self._new_id("msg_"), "type": "message", "role": "assistant", "model": self._ask.model}
-            ending = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
+            ending: JsonObject = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
             self._read_start(_event("message_start", message=message | ending))
 
     def _read_block_start(self, event: Event) -> None:

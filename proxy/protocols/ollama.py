@@ -30,7 +30,7 @@ class OllamaGenerate(ChunkProtocol):
     def is_valid_error(value: Any) -> bool:
         return bool(as_text(as_object(value).get("error")))
 
-    def passes(self, value: Any, name: str | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> bool:
         if value["done"] is not False or self._tail or "done_reason" in value:
             return False
         said, turn = self._valid_message(value), self.turns[0]

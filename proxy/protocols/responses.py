@@ -41,9 +41,9 @@ class Responses(ItemProtocol):
         self._by_id: dict[str, Block] = {}
         self._by_index: dict[int | None, Block] = {}
 
-    def passes(self, value: Any, name: str | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> bool:
         shape, block = _DELTAS[value["type"]], self._current
-        if block is None or block.ours or name != value["type"] or value["sequence_number"] <= self._sequence:
+        if block is None or block.ours or name != value["type"].encode() or value["sequence_number"] <= self._sequence:
             return False
         item, text = item_of(block), value["delta"]
         part = item.filling
@@ -127,7 +127,7 @@ class Responses(ItemProtocol):
 
     def _ensure_started(self) -> None:
         if not self._started:
-            response = self._envelope() | {
+            response: JsonObject = self._envelope() | {
                 "status": "in_progress",
                 "output": [],
                 "usage": None,

@@ -31,7 +31,7 @@ EXPLANATIONS = {
     Repair.ARGUMENTS: "Made a call's arguments one JSON object.",
     Repair.FINISH: "Made the finish reason agree with the answer, and come once, at its end.",
     Repair.ENVELOPE: "Corrected the protocol's bookkeeping: roles, indexes, ids, order or missing events.",
-    Repair.BROKEN_STREAM: "Turned a response that broke off, or an error in a foreign form, into an error that SDKs raise.",
+    Repair.BROKEN_STREAM: "Turned a broken-off response, or an error in a foreign form, into one that SDKs raise.",
     Repair.RESCUE: "Recovered an answer that llama-server threw away over an invalid byte.",
 }
 

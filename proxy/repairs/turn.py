@@ -78,7 +78,7 @@ class Turn:
         cut = scan.cut_call or (at_limit and not scan.ended)
         natural = (said or self._profile.missing_finish) != "length" and not cut
         self._close(natural=natural, may_be_cut=said == "length")
-        self.content.reasoning.learn(natural=natural)
+        self.content.reasoning.learn(natural=natural and not self.calls.count)
         if scan.cut_call or self.calls.incomplete or said == "length":
             return "length"
         return "tool_calls" if self.calls.count else "stop" if natural else "length"

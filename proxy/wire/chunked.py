@@ -1,10 +1,17 @@
 """HTTP's chunked transfer coding, for the one place where a token must not cost a trip through the HTTP client."""
 
+from functools import lru_cache
+
 _LONGEST_SIZE_LINE = 4096
 
 
 def chunk(data: bytes) -> bytes:
     return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+@lru_cache(maxsize=256)
+def _size(line: bytes) -> int:
+    return int(line.partition(b";")[0], 16)
 
 
 class Dechunker:
@@ -18,6 +25,10 @@ class Dechunker:
         """Return the body's bytes in `data`, up to its end or to a fault."""
         if self._size_line:
             data, self._size_line = self._size_line + data, b""
+        elif not self._left:
+            size, _, rest = data.partition(b"\r\n")
+            if size == b"%x" % (len(rest) - 2) and len(rest) > 2:
+                return rest[:-2]  # one whole chunk, as nearly every read is
         parts, at, left, length = [], 0, self._left, len(data)
         while at < length:
             if not left:
@@ -27,7 +38,7 @@ class Dechunker:
                     self.broken = length - at > _LONGEST_SIZE_LINE
                     break
                 try:
-                    left = int(data[at:line_end].partition(b";")[0], 16) + 2
+                    left = _size(data[at:line_end]) + 2
                 except ValueError:
                     left = -1
                 if left <= 2:

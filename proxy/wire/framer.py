@@ -6,8 +6,11 @@ what was wrong with it. One event is held, up to `limit` bytes.
 
 import codecs
 import re
+from collections.abc import Callable
+from typing import Any
 
 from proxy.wire import codec
+from proxy.wire.codec import loads_fast
 from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style
 from proxy.wire.failure import engine_failure
 from proxy.wire.payload import Payload
@@ -16,6 +19,8 @@ _WELL_FORMED = {
     Style.SSE: re.compile(rb"(?:event: ?([\w.]+)\r?\n)?data: ?(.*)\n\r?\n"),
     Style.NDJSON: re.compile(rb"()(\{.*)\n"),
 }
+_BOUNDARY = {Style.SSE: re.compile(rb"\n\r?\n"), Style.NDJSON: re.compile(rb"\n")}
+_has_separator = re.compile(b"|".join(LINE_SEPARATORS)).search
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 _NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
 
@@ -25,6 +30,7 @@ class Framer:
         self.between_events = True
         self._style = style
         self._model = model
+        self._escapes_separators = style is Style.NDJSON
         self._limit = limit
         self._well_formed: re.Pattern[bytes] | None = _WELL_FORMED[style]
         self._unended = bytearray()
@@ -36,6 +42,26 @@ class Framer:
         self._misframed = False
         self._omits_blank_lines = False
         self._events: list[Event] = []
+
+    def healthy_run(self, data: bytes, at: int, passes: Callable[[Any, bytes | None], bool]) -> int:
+        """Return the end of the well-formed events from `at` on that `passes` takes. It may raise to say no."""
+        if not (self.between_events and self._well_formed):
+            return at
+        match, length = self._well_formed.match, len(data)
+        try:
+            while at < length and (found := match(data, at)):
+                name, payload = found.groups()
+                if (self._escapes_separators and _has_separator(payload)) or not passes(loads_fast(payload), name):
+                    break
+                at = found.end()
+        except (LookupError, TypeError, ValueError, AttributeError):
+            pass
+        return at
+
+    def next_boundary(self, data: bytes, at: int) -> int:
+        """Return where the event at `at` would end if it were well formed."""
+        found = _BOUNDARY[self._style].search(data, at)
+        return found.end() if found else len(data)
 
     def feed(self, data: bytes) -> list[Event]:
         if self._unended:
@@ -78,7 +104,7 @@ class Framer:
         return events
 
     def _event(self, value: object, raw: bytes, name: str | None) -> Event:
-        if self._style is Style.NDJSON and not raw.isascii() and any(mark in raw for mark in LINE_SEPARATORS):
+        if self._escapes_separators and _has_separator(raw):
             return Event(value, raw, name, ("json",))
         return Event(value, raw, name)
 

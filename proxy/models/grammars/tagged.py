@@ -75,7 +75,7 @@ def _head(cursor: Cursor, tag: Tag) -> Reading[tuple[str, dict[str, str]]]:
 
 def _raw_value(cursor: Cursor, row: Format) -> Reading[str]:
     """A closer ends the value only if the next parameter or the end of the call follows it."""
-    parts = []
+    parts: list[str] = []
     if row.cdata and (yield from cursor.peek_any((_CDATA_OPEN,), (yield from cursor.gap()))):
         parts += yield from cursor.until((_CDATA_CLOSE,))
     while True:
