@@ -42,12 +42,20 @@ class Step:
 
 
 class RecordingMender(Mender):
-    def __init__(self, protocol: type[Protocol], ask: Ask, profile: Profile, event_limit: int = EVENT_LIMIT) -> None:
+    def __init__(
+        self,
+        protocol: type[Protocol],
+        ask: Ask,
+        profile: Profile,
+        event_limit: int = EVENT_LIMIT,
+        largest: int = LARGEST,
+    ) -> None:
         super().__init__(protocol, ask, profile, event_limit)
         self.steps: list[Step] = []
         self.size = len(ask.body)
         self._endpoint = next(endpoint for endpoint in ENDPOINTS.values() if endpoint.protocol is protocol)
         self._plain_answers = list(profile.plain_answers)
+        self._largest = largest
         self._is_inside_step = False
         self._is_complete = True
 
@@ -92,9 +100,9 @@ class RecordingMender(Mender):
             "wiremend_capture": VERSION,
             "endpoint": self._endpoint.path,
             "complete": self._is_complete,
-            "request": self._ask.body.decode(),
-            "seed": self._ask.seed,
-            "time": self._ask.now,
+            "request": self.ask.body.decode(),
+            "seed": self.ask.seed,
+            "time": self.ask.now,
             "event_limit": self._event_limit,
             "profile": profile | {"plain_answers": self._plain_answers},
             "steps": [
@@ -117,7 +125,7 @@ class RecordingMender(Mender):
             client = act()
         finally:
             self._is_inside_step = False
-        self._is_complete &= self.size + len(engine) + len(client) < LARGEST
+        self._is_complete &= self.size + len(engine) + len(client) < self._largest
         if self._is_complete:
             self.size += len(engine) + len(client) + _STEP_OVERHEAD
             repairs = [str(repair) for repair, count in self.ledger.counts.items() if count != before.get(repair)]

@@ -17,6 +17,7 @@ MOST_CAPTURES = 50
 MOST_CAPTURED_BYTES = 64 << 20
 _LISTED = 100
 _MINUTES = 60
+_INVALID_TEXT = {"invalid_text": "Put U+FFFD for invalid text in the request, as the model's rule asks."}
 
 
 class Inspector:
@@ -44,7 +45,7 @@ class Inspector:
         return {
             "now": time.time(),
             "inspect": routing.settings.inspect,
-            "explanations": {str(repair): text for repair, text in EXPLANATIONS.items()},
+            "explanations": {str(repair): text for repair, text in EXPLANATIONS.items()} | _INVALID_TEXT,
             "live": [_live(visit) for visit in islice(visits, _LISTED)],
             "recent": [
                 {"id": number, "at": at, "captured": number in self.captures, **fields}
@@ -56,7 +57,7 @@ class Inspector:
                 for (model, repair), count in counts.items()
             ],
             "engines": [
-                *({"name": url, "state": "upstream"} for url in dict.fromkeys(t.url for t in targets if t and t.url)),
+                *({"name": target.url, "state": target.state} for target in targets if target and target.url),
                 *map(_engine, engines),
             ],
         }

@@ -1,7 +1,6 @@
 """From a model's name to its rule, its engine and its profile. Only the configuration names a host or a command."""
 
 import os
-import ssl
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Any
@@ -11,6 +10,7 @@ from proxy.config.profiles import build_profile
 from proxy.config.settings import Destination, EngineSpec, Rule, Settings
 from proxy.engines.presets import served_name
 from proxy.engines.supervisor import ManagedEngine, Supervisor
+from proxy.engines.trust import request_options
 from proxy.models.facts import Facts
 from proxy.repairs.profile import Profile
 from proxy.wire.failure import client_failure
@@ -19,12 +19,13 @@ LONGEST_MODEL_NAME = 512
 _REMEMBERED_MODELS = 1024
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Target:
     url: str | None
     engine: ManagedEngine | None
     key: str | None = field(repr=False)
     options: dict[str, Any]  # for aiohttp
+    state: str = "not asked yet"  # as the last request found it
 
 
 @dataclass(slots=True)
@@ -42,7 +43,7 @@ class Routing:
         """Raises ConfigError, and then has changed nothing."""
         self.settings = settings
         self.catalog = catalog_of(settings)
-        self._options = {"ssl": _trust(settings.ca_file)} if settings.ca_file else {}
+        self._options = request_options(settings.ca_file)
         self._supervisor = supervisor
         supervisor.configure(_engine_specs(settings))
         self.default = self._target(settings, settings.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
@@ -89,12 +90,3 @@ def _engine_specs(settings: Settings) -> list[EngineSpec]:
     if not any(place.upstream or place.engine for place in places):
         raise ConfigError("The configuration names no upstream and no engine.")
     return [place.engine for place in places if place.engine]
-
-
-def _trust(ca_file: str) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(ca_file)
-    except OSError as error:
-        raise ConfigError(f"ca_file: {ca_file} is not a readable PEM file ({error.strerror or error}).") from None
-    return context

@@ -124,13 +124,17 @@ class Upstream:
         while True:
             base = target.url or await base_url(target)
             try:
-                return await send(base)
+                answer = await send(base)
             except (aiohttp.ClientError, TimeoutError) as error:
                 self._discovery.doubt(base)
+                target.state = "unreachable"
                 waits += 1
                 is_restarting = target.engine and isinstance(error, aiohttp.ClientConnectorError)
                 if not (may_wait and is_restarting and waits < _WAITS_FOR_RESTART):
                     raise explain(error, base, request) from None
+            else:
+                target.state = "answering"
+                return answer
             await asyncio.sleep(0.1)
 
 

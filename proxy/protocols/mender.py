@@ -28,7 +28,7 @@ class Mender:
         self.hangs_up = False  # the engine is still talking, to no one
         self.failure: Failure | None = None
         self.abort: Abort | None = None  # the caller must now `rescue`, `fail` or ask again
-        self._ask = ask
+        self.ask = ask
         self._profile = profile
         self._event_limit = event_limit
         self._framer: Framer | None = None
@@ -93,7 +93,7 @@ class Mender:
         """The request was sent again, and the new response goes on where this one stands."""
         self.ledger.note(Repair.RESCUE)
         self.abort = self.failure = self._framer = None
-        if not self._ask.stream:
+        if not self.ask.stream:
             self._switch(type(self.protocol), streams=False)
         return b""
 
@@ -162,18 +162,18 @@ class Mender:
         return self._drain()
 
     def _give_up(self, failure: Failure) -> bytes:
-        if self.ledger.note(Repair.BROKEN_STREAM) or not self._ask.stream:
+        if self.ledger.note(Repair.BROKEN_STREAM) or not self.ask.stream:
             return self.fail(failure)
         self.protocol.release()
         self.done = True
         return self._drain()
 
     def _new_framer(self, style: Style) -> Framer:
-        self._framer = Framer(style, self._ask.model, self._event_limit)
+        self._framer = Framer(style, self.ask.model, self._event_limit)
         return self._framer
 
     def _switch(self, protocol: type[Protocol], *, streams: bool) -> None:
-        self.protocol = protocol(self._ask, self._profile, self.ledger, streams=streams)
+        self.protocol = protocol(self.ask, self._profile, self.ledger, streams=streams)
 
     def _read(self, event: Event) -> bytes:
         if self.done or self.abort:
@@ -206,7 +206,7 @@ class Mender:
                 self._switch(fitting, streams=self.protocol.streams)
         protocol = self.protocol
         protocol.read(event)
-        if self._ask.stream and not protocol.done and protocol.runs_on and not protocol.awaits_terminator:
+        if self.ask.stream and not protocol.done and protocol.runs_on and not protocol.awaits_terminator:
             self.hangs_up = True
             protocol.conclude("stop")
 
@@ -220,7 +220,7 @@ class Mender:
             self.protocol.out.append(event)
 
     def _drain(self) -> bytes:
-        if not self._ask.stream:
+        if not self.ask.stream:
             return b""
         events, style = self.protocol.out, self.protocol.style
         self.protocol.out = []
