@@ -17,6 +17,7 @@ WELL_KNOWN_ENDS = (
 )
 
 _LIKE_ORDINARY_TEXT = re.compile(r"</?[A-Za-z_]+>|\[/?\w+\]")
+_SAYS_END_OF_TURN = re.compile(r"\W*(?:turn.?end|end.?of.?turn|end.?turn|eot)\W*", re.I).fullmatch
 _shared_dialect = lru_cache(maxsize=256)(Dialect)
 
 
@@ -62,6 +63,9 @@ def _discovered_tokens(catalog: Catalog, family: Family, facts: Facts) -> tuple[
     declared = facts.declared_ends - known
     others = {token for token in facts.special - known - declared if token not in owned and len(token) > 2}
     ends = declared | (others & {facts.turn_end(), *WELL_KNOWN_ENDS})
+    if not (family.stop or facts.turn_end()):
+        # Ollama shows a stock template in place of the model's, which leaves only a control token's own name.
+        ends |= set(filter(_SAYS_END_OF_TURN, others))
     headers = {token for token in others - ends if token in facts.template or token in facts.sample}
     return {token for token in ends if token.strip()}, others - ends - headers, headers
 

@@ -66,8 +66,9 @@ async def run_checks(trials: Trials, answers: dict[Endpoint, Trial]) -> AsyncIte
     yield await _bad_request(trials, "Lone surrogate in a request", rb"\ud83d")
     yield await _bad_request(trials, "Bad UTF-8 in a request", b"caf\xe9")
     thinks = trials.profile.dialect.thinking is not None
+    system = {"role": "system", "content": "You are a helpful assistant. Answer in one short sentence."}
     answer = await trials.run(
-        CHAT, {"messages": _user("What is the capital of France?"), "max_tokens": 400 if thinks else 80}
+        CHAT, {"messages": [system, *_user("What is the capital of France?")], "max_tokens": 400 if thinks else 80}
     )
     yield _markers(answer, trials)
     yield _reasoning(answer)
@@ -113,7 +114,10 @@ def _markers(trial: Trial, trials: Trials) -> Finding:
             check, Verdict.MENDED, f"{' '.join(token for token in known if token in trial.heard)} leaks{runs_on}."
         )
     if _NEXT_TURN.search(trial.text):
-        detail = "The model runs into the next turn, and the engine hides the marker. Start llama-server with --special, or let wiremend launch the engine."
+        detail = (
+            "The model runs into the next turn, and the engine hides the marker. "
+            "Start llama-server with --special, or let wiremend launch the engine."
+        )
         return Finding(check, Verdict.NOT_MENDABLE, detail)
     if trial.finish == "length":
         return Finding(check, Verdict.NOT_PROVOKED, "The answer did not end within its limit.")

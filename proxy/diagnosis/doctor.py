@@ -57,7 +57,7 @@ async def _diagnose(
     progress("Trying each endpoint")
     answers = await short_answers(trials)
     if CHAT not in answers or answers[CHAT].status >= 400:
-        refusal = answers[CHAT].failure if CHAT in answers else "404"
+        refusal = str(answers[CHAT].failure) if CHAT in answers else "not found"
         raise ConfigError(
             f"{prober.url} does not answer {CHAT.path} for the model {model!r} (see --model): {refusal!r:.300}"
         )

@@ -42,7 +42,8 @@ def printable(text: str) -> str:
 
 def _changes(steps: list[Step]) -> Iterator[tuple[str, bytes, bytes, list[str]]]:
     """Events that were held back belong with the event that releases them."""
-    first, engine, repairs = 1, [], {}
+    first, engine = 1, []
+    repairs: dict[str, None] = {}
     for number, step in enumerate(steps, 1):
         engine.append(step.engine)
         repairs |= dict.fromkeys(step.repairs)

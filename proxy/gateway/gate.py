@@ -52,16 +52,17 @@ async def read_body(visit: Visit, budget: Budget) -> bytes:
     let_continue(visit)
     parts = [content.read_nowait()]
     size = len(parts[0])
-    while not content.at_eof():
+    while True:
+        if size > visit.body_size:
+            budget.claim(visit, size)
+        if content.at_eof():
+            return b"".join(parts)
         try:
             async with asyncio.timeout(visit.routing.settings.timeouts.client_read):
                 parts.append(await content.readany())
         except TimeoutError:
             raise client_failure("request_timeout", "The request body stopped coming.", 408) from None
         size += len(parts[-1])
-        if size > visit.body_size:
-            budget.claim(visit, size)
-    return b"".join(parts)
 
 
 def let_continue(visit: Visit) -> None:

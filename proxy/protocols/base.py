@@ -10,7 +10,7 @@ from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.repairs.turn import Turn
-from proxy.wire.codec import JsonObject
+from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Event, Style
 from proxy.wire.failure import Failure, engine_failure
 
@@ -114,9 +114,7 @@ class Protocol(ABC):
         return None
 
     def error_in(self, event: Event) -> Failure | None:
-        if isinstance(event.value, dict) and errors.is_error(event.value, event.name):
-            return errors.read_error(event.value)
-        return None
+        return errors.read_error(event.value) if errors.is_error(as_object(event.value), event.name) else None
 
     def _note_foreign_error(self, original: Event | None) -> None:
         if original:

@@ -90,6 +90,8 @@ class Chat(Completions):
 
     def _hear(self, event: Event, choice: Choice, part: JsonObject) -> None:
         delta, turn = self._delta(event, choice, part), choice.turn
+        if choice.ending:  # its held finish chunk goes first
+            self._drop_role(event, delta)
         if isinstance(delta.get("content"), list):
             self._flatten(event, delta)
         if keys := [key for key in _REASONING_KEYS if delta.get(key) and isinstance(delta[key], str)]:
@@ -99,6 +101,11 @@ class Chat(Completions):
         if delta.get("tool_calls"):
             for fragment in read_calls(delta["tool_calls"], whole=not self.streams):
                 turn.fragment(fragment)
+
+    def _drop_role(self, event: Event, delta: JsonObject) -> None:
+        if delta.get("role") and self._ledger.note(Repair.ENVELOPE):
+            del delta["role"]
+            event.raw = None
 
     def _flatten(self, event: Event, delta: JsonObject) -> None:
         parts = as_objects(delta["content"])
@@ -115,9 +122,8 @@ class Chat(Completions):
         delta = as_object(part.get("delta" if self.streams else "message"))
         if not choice.written:
             self._mend(event, delta, "role", "assistant")
-        elif delta.get("role") and self._ledger.note(Repair.ENVELOPE):
-            del delta["role"]
-            event.raw = None
+        else:
+            self._drop_role(event, delta)
         reasoning = joined(pieces, Reasoning)
         for key in choice.notes.get("reasoning_keys") or (self._profile.reasoning_field,):
             self._write_text(event, delta, key, reasoning)

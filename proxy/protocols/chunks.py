@@ -65,6 +65,7 @@ class ChunkProtocol(Protocol):
                 choice.said, choice.ending, ends = self._word(part), (event, part), True
                 continue
             if self._is_final(part):
+                choice.said = "length" if self._word(part) == "length" else choice.said
                 self._unfinish(event, part)
             if choice.ending is None:
                 self._write_taken(event, choice, part)

@@ -205,7 +205,7 @@ class Calls:
             self._announce(call)
             self._send(call, "".join(call.unsent))
         if call.index is not None:
-            judged = not call.first.opaque and not (call.first.empty_is_object and call.stream.empty)
+            judged = not call.first.opaque and not (call.first.empty_is_object and call.stream.is_blank)
             self.incomplete |= judged and codec.object_in(call.stream.text) is None
             self._out.append(CallEnd(call.index))
         for arguments in further_calls:

@@ -36,7 +36,7 @@ def is_quoted(cursor: Cursor, length: int, quoting: Quoting, *, fences_may_dangl
     if place is Place.FENCE and fences_may_dangle:
         return (yield from _comes_first(cursor, length, rf"{closer}[`~]*[ \t\r]*\n", rf"{closer}\w"))
     if place is Place.SPAN or place is Place.QUOTE:
-        if quoting.before.endswith(("`", *QUOTES)):
+        if quoting.before.removesuffix(" ").endswith(("`", *QUOTES)):
             return True
         if quoting.closer in "'’":
             closer = rf"(?<!\w){closer}|{closer}\W"

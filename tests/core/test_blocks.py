@@ -1,0 +1,124 @@
+"""The bookkeeping of Messages and Responses."""
+
+import json
+
+from tests.support import speech
+from tests.support.offline import mend, mend_whole, mender_for, run
+from tests.support.transcripts import named
+
+TOOLS = {"f": {"x": "string"}}
+START = named(
+    "message_start", message={"type": "message", "role": "assistant", "content": [], "usage": {"input_tokens": 1}}
+)
+
+
+def start(index, kind, **fields):
+    return named("content_block_start", index=index, content_block={"type": kind, **fields})
+
+
+def delta(index, kind, **fields):
+    return named("content_block_delta", index=index, delta={"type": f"{kind}_delta", **fields})
+
+
+def stop(index):
+    return named("content_block_stop", index=index)
+
+
+def ending(reason="end_turn"):
+    return named("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": 1}) + named("message_stop")
+
+
+def test_a_healthy_messages_stream_with_every_kind_of_block_is_untouched():
+    events = [START, start(0, "thinking", thinking=""), named("ping"), delta(0, "thinking", thinking="Hm")]
+    events += [start(1, "text", text=""), delta(1, "text", text="Hi"), delta(1, "citations", citation={})]
+    events += [delta(0, "signature", signature="s"), stop(0), stop(1), named("future_event", a=1)]
+    events += [start(2, "server_tool_use", id="s"), delta(2, "input_json", partial_json="{"), stop(2)]
+    events += [start(3, "tool_use", id="t", name="f", input={}), delta(3, "input_json", partial_json="")]
+    events += [
+        delta(3, "input_json", partial_json='{"x": "1"}'),
+        stop(3),
+        start(4, "text", text=""),
+        stop(4),
+        ending("tool_use"),
+    ]
+    mender = mender_for("messages", tools=TOOLS)
+    assert run(mender, events) == b"".join(events)
+    assert not mender.ledger.counts
+
+
+def test_messages_blocks_are_opened_numbered_and_closed():
+    events = [delta(3, "text", text="a <"), start(3, "tool_use", name="f", input={"x": "1"}), START, ending()]
+    answer = mend(b"".join(events), "messages", tools=TOOLS)
+    assert (answer.text, answer.calls, answer.finish) == ("a <", [("f", {"x": "1"})], "tool_calls")
+
+
+def test_messages_without_event_lines_get_them():
+    body = b"".join(
+        line for line in b"".join(speech.events("messages", ["a"])).splitlines(True) if not line.startswith(b"event")
+    )
+    assert mend(body, "messages").text == "a"
+
+
+def test_a_whole_message_never_carries_a_cut_call_as_an_empty_one():
+    body = (
+        START
+        + start(0, "tool_use", id="t", name="f", input={})
+        + delta(0, "input_json", partial_json='{"x": "rm')
+        + ending()
+    )
+    answer = mend_whole(body, "messages", tools=TOOLS)
+    assert (answer.calls, answer.finish, '{"x": "rm' in answer.text) == ([], "length", True)
+
+
+def test_a_whole_body_answers_a_stream_and_a_stream_a_whole_body():
+    for endpoint in speech.ALL:
+        assert mend(speech.whole(endpoint, "a<|im_end|>"), endpoint).text == "a"
+        assert mend_whole(b"".join(speech.events(endpoint, ["a", "b"])), endpoint).text == "ab"
+
+
+def test_responses_events_get_their_numbers_and_missing_neighbours():
+    item = {"type": "function_call", "call_id": "c", "name": "f", "arguments": '{"x":"1"}'}
+    body = named("response.output_text.delta", delta="a") + named(
+        "response.output_item.added", item=item | {"arguments": ""}
+    )
+    body += named("response.function_call_arguments.delta", item_id="c", delta='{"x":')
+    body += named("response.completed", response={"status": "completed", "output": [item | {"call_id": "other"}]})
+    answer = mend(body, "responses", tools=TOOLS)
+    assert (answer.text, answer.calls, answer.ids) == ("a", [("f", {"x": "1"})], ["c"])
+
+
+def test_responses_usage_at_the_limit_is_incomplete():
+    body = b"".join(speech.events("responses", ["a"]))
+    assert [mend(body, "responses", max_output_tokens=limit).finish for limit in (5, 6)] == ["length", "stop"]
+
+
+def test_unknown_responses_items_and_events_pass_through():
+    item = {"type": "web_search_call", "id": "w", "status": "completed"}
+    values = [
+        ("created", {"response": {"id": "r", "output": []}}),
+        ("output_item.added", {"output_index": 0, "item": item}),
+        ("web_search_call.searching", {"output_index": 0, "item_id": "w"}),
+        ("output_item.done", {"output_index": 0, "item": item}),
+        ("completed", {"response": {"id": "r", "status": "completed", "output": [item]}}),
+    ]
+    events = [
+        named(f"response.{kind}", sequence_number=number, **fields) for number, (kind, fields) in enumerate(values)
+    ]
+    assert run(mender_for("responses"), events) == b"".join(events)
+
+
+def test_a_queued_response_passes():
+    mender, body = (
+        mender_for("responses", stream=False),
+        json.dumps({"object": "response", "status": "queued", "output": []}).encode(),
+    )
+    mender.read_whole(body)
+    assert mender.whole() == body
+
+
+def test_an_error_in_any_form_becomes_the_protocols_own():
+    forms = [b'data: {"error":{"message":"boom"}}\n\n', b'event: error\ndata: {"code":500,"message":"boom"}\n\n']
+    for endpoint in ("chat", "completions", "messages", "responses", "llamacpp"):
+        for form in (*forms, b'data: {"object":"error","message":"boom"}\n\n', b"error: boom\n\n"):
+            answer = mend(b"".join(speech.events(endpoint, ["a <"])[:-1]) + form, endpoint)
+            assert (answer.text, answer.error) == ("a <", "boom")

@@ -1,0 +1,82 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import speech, transcripts, vocabulary
+from tests.support.hearing import hear
+from tests.support.offline import meaning, mender_for, run, say, say_whole
+from tests.support.strategies import cuts
+
+healthy_tokens = st.lists(
+    st.text(st.characters(exclude_categories=["Cs"], exclude_characters="<[]"), min_size=1), max_size=8
+)
+
+
+@st.composite
+def hostile(draw):
+    model = draw(st.sampled_from(vocabulary.MODELS))
+    words = st.sampled_from(vocabulary.fragments(model)) | st.sampled_from(vocabulary.PROSE)
+    fields = draw(st.sampled_from([{}, {"enable_thinking": True}, {"enable_thinking": False}]))
+    fields = {"model": model, "tools": draw(st.sampled_from([vocabulary.TOOLS] * 3 + [None])), **fields}
+    return "".join(draw(st.lists(words, max_size=14))), fields | {"cut": draw(st.booleans())}
+
+
+@settings(max_examples=settings().max_examples * 8)
+@given(hostile(), st.sampled_from(speech.ALL), st.data())
+def test_any_split_and_no_streaming_give_the_same_result(case, endpoint, data):
+    text, fields = case
+    expected = meaning(say_whole(text, endpoint, **fields))
+    assert meaning(say(data.draw(cuts(text)), endpoint, **fields)) == expected
+
+
+@settings(max_examples=settings().max_examples * 3)
+@given(hostile(), st.sampled_from(speech.CHAT_STYLE))
+def test_every_protocol_gives_the_same_result(case, endpoint):
+    text, fields = case
+    assert meaning(say([text], endpoint, **fields)) == meaning(say([text], "chat", **fields))
+
+
+@given(hostile(), st.sampled_from(speech.ALL), st.data())
+def test_tcp_may_cut_anywhere(case, endpoint, data):
+    text, fields = case
+    body = b"".join(speech.events(endpoint, [text[:5], text[5:]], fields.pop("cut")))
+    assert run(mender_for(endpoint, **fields), data.draw(cuts(body))) == run(mender_for(endpoint, **fields), [body])
+
+
+@pytest.mark.parametrize("endpoint", speech.ALL)
+@given(tokens=healthy_tokens, cut=st.booleans())
+def test_a_healthy_response_goes_on_byte_for_byte(endpoint, tokens, cut):
+    tokens = ["Well", *tokens]
+    events, mender = speech.events(endpoint, tokens, cut), mender_for(endpoint, tools=vocabulary.TOOLS)
+    assert run(mender, events) == b"".join(events)
+    assert not mender.ledger.counts
+    body, mender = speech.whole("chat", "".join(tokens), cut), mender_for(stream=False, tools=vocabulary.TOOLS)
+    mender.read_whole(body)
+    assert mender.whole() == body
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="<[]")), st.data())
+def test_bytes_split_between_events_are_joined(text, data):
+    pieces = [piece.decode(errors="surrogateescape") for piece in data.draw(cuts(f"a{text}".encode()))]
+    assert say(pieces).text == f"a{text}"
+
+
+@pytest.mark.parametrize("endpoint", speech.ALL)
+@given(data=st.data())
+def test_a_stream_that_breaks_off_is_an_error_after_its_text(endpoint, data):
+    opening, *deltas, _ = speech.events(endpoint, ["one", " two <", "|"])
+    body = opening + b"".join(deltas)
+    answer = hear(endpoint, run(mender_for(endpoint), [body[: data.draw(st.integers(0, len(body)))]]))
+    assert answer.error
+    assert answer.finish is None
+    assert answer.text in ("", "one", "one two <", "one two <|")
+
+
+@pytest.mark.parametrize("endpoint", transcripts.EVENTS)
+@settings(max_examples=settings().max_examples * 5)
+@given(data=st.data())
+def test_events_in_any_order_come_out_valid(endpoint, data):
+    choices = transcripts.EVENTS[endpoint]
+    events = data.draw(st.lists(st.sampled_from(choices), max_size=12)) + choices[-2:]
+    answer = hear(endpoint, run(mender_for(endpoint, tools=vocabulary.TOOLS), events))
+    assert answer.error or answer.finish != "tool_calls" or all(isinstance(given, dict) for _, given in answer.calls)
