@@ -29,6 +29,7 @@ from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.wire.failure import engine_failure
 
+_CURLS_DEFAULT = "application/x-www-form-urlencoded"
 _ABOUT_THE_OLD_BODY = ("Content-Length", "Content-Encoding", "ETag", "Content-MD5")
 
 
@@ -119,6 +120,8 @@ class Generation:
         visit, upstream, timeouts = self._visit, self._services.upstream, self._settings.timeouts
         headers = upstream.headers(visit, self.route.target)
         headers["Accept-Encoding"] = "identity"
+        if headers.get("Content-Type", _CURLS_DEFAULT) == _CURLS_DEFAULT and "Origin" not in headers:
+            headers["Content-Type"] = "application/json"  # as the gate found it to be; FastAPI engines go by the label
         if body is self._ask.body and self._as_sent is not None:
             body = self._as_sent
         else:

@@ -13,7 +13,7 @@ from proxy.repairs.ask import Ask
 from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Arguments, CallStart, Fragment, Reasoning, Text
 from proxy.repairs.profile import Profile
-from proxy.wire.codec import JsonObject
+from proxy.wire.codec import JsonObject, as_object, as_text
 from proxy.wire.events import Event
 
 Kind = Literal["text", "reasoning", "call", "other"]
@@ -78,6 +78,11 @@ class BlockProtocol(Protocol):
 
     def _book(self, event: Event, holder: JsonObject, key: str, value: Any) -> None:
         (self._set if self._reshaped or event.raw is None else self._mend)(event, holder, key, value)
+
+    @staticmethod
+    def _kind(event: Event) -> str:
+        kind = as_text(as_object(event.value).get("type")) or event.name or ""
+        return kind if isinstance(event.value, dict) and kind.isprintable() else ""
 
     def _named(self, event: Event, kind: str) -> None:
         self._mend(event, event.value, "type", kind)

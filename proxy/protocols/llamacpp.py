@@ -36,6 +36,8 @@ class LlamaCppCompletion(ChunkProtocol):
         return as_objects(event.value if isinstance(event.value, list) else [event.value]) or None
 
     def _write(self, event: Event, choice: Choice, part: JsonObject, pieces: list[Piece]) -> None:
+        if self.streams and "stop" not in part:
+            self._mend(event, part, "stop", False)
         # With `response_fields`, the client may have asked for no text.
         if pieces or "content" in part or self.streams:
             super()._write(event, choice, part, pieces)

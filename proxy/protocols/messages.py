@@ -57,7 +57,7 @@ class Messages(BlockProtocol):
 
     def read(self, event: Event) -> None:
         value = as_object(event.value)
-        kind = as_text(value.get("type")) or event.name or ""
+        kind = self._kind(event)
         if kind == "message" or (not kind and "content" in value):
             self._read_whole(event)
             return
@@ -97,7 +97,7 @@ class Messages(BlockProtocol):
             self._ledger.note(Repair.ENVELOPE)
         self._close_all()
         self._write_ending(word)
-        stop = terminator if terminator and terminator.name == "message_stop" else None
+        stop = terminator if terminator and isinstance(terminator.value, dict) else None
         if stop or self._ledger.note(Repair.ENVELOPE):
             self.out.append(stop or _event("message_stop"))
         self.done = True

@@ -67,7 +67,7 @@ class Responses(ItemProtocol):
 
     def read(self, event: Event) -> None:
         value = as_object(event.value)
-        kind = as_text(value.get("type")) or event.name or ""
+        kind = self._kind(event)
         if not kind and "output" in value:
             self._read_whole(event)
             return
@@ -196,6 +196,7 @@ class Responses(ItemProtocol):
             self._hear_part(block, part, text, event)
         elif block.open or (block.kind != "call" and not block.heard):
             self._open_part(block, part)
+            self._mend(event, event.value, "delta", "")
             self._send_about(event, block, part)
 
     def _read_text_done(self, event: Event, shape: PartShape) -> None:

@@ -16,8 +16,13 @@ from proxy.wire.failure import engine_failure
 from proxy.wire.payload import Payload
 
 _WELL_FORMED = {
-    Style.SSE: re.compile(rb"(?:event: ?([\w.]+)\r?\n)?data: ?(.*)\n\r?\n"),
-    Style.NDJSON: re.compile(rb"()(\{.*)\n"),
+    Style.SSE: re.compile(rb"(?:event: ?([\w.]+)\r?\n)?data: ?([^\r\n]*)\r?\n\r?\n"),
+    Style.NDJSON: re.compile(rb"()(\{[^\r\n]*)\r?\n"),
+}
+# The same for bytes that hold no CR, at a third of the cost.
+_WITHOUT_CR = {
+    style: re.compile(form.pattern.replace(rb"[^\r\n]", b".").replace(rb"\r?", b""))
+    for style, form in _WELL_FORMED.items()
 }
 _BOUNDARY = {Style.SSE: re.compile(rb"\n\r?\n"), Style.NDJSON: re.compile(rb"\n")}
 _has_separator = re.compile(b"|".join(LINE_SEPARATORS)).search
@@ -32,7 +37,8 @@ class Framer:
         self._model = model
         self._escapes_separators = style is Style.NDJSON
         self._limit = limit
-        self._well_formed: re.Pattern[bytes] | None = _WELL_FORMED[style]
+        self._well_formed = self._match = _WELL_FORMED[style].match
+        self._without_cr = _WITHOUT_CR[style].match
         self._unended = bytearray()
         self._raw = bytearray()
         self._payload: Payload | None = None
@@ -45,9 +51,11 @@ class Framer:
 
     def healthy_run(self, data: bytes, at: int, passes: Callable[[Any, bytes | None], bool]) -> int:
         """Return the end of the well-formed events from `at` on that `passes` takes. It may raise to say no."""
-        if not (self.between_events and self._well_formed):
+        if not self.between_events:
             return at
-        match, length = self._well_formed.match, len(data)
+        if not at:
+            self._match = self._well_formed if b"\r" in data else self._without_cr
+        match, length = self._match, len(data)
         try:
             while at < length and (found := match(data, at)):
                 name, payload = found.groups()
@@ -72,7 +80,7 @@ class Framer:
                 self._unended.clear()
         at, events = 0, self._events
         while at < len(data):
-            if not self._raw and self._well_formed and (found := self._well_formed.match(data, at)):
+            if not self._raw and (found := self._well_formed(data, at)):
                 try:
                     value = codec.loads(found[2])
                 except ValueError:
@@ -110,8 +118,6 @@ class Framer:
 
     def _line(self, line: bytes, end: bytes) -> None:
         payload, end_before, self._line_end = self._payload, self._line_end, end
-        if end == b"\r":
-            self._well_formed = None  # it looks for LF, and would search all the rest at each event
         if payload and payload.unfinished and (self._bare or payload.in_string) and not _NEXT_EVENT.match(line):
             self._raw += line + end
             self._misframed |= not payload.in_string

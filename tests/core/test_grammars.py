@@ -93,7 +93,8 @@ def test_quoted_markup_never_runs(name, frame):
         ("minicpm5", '<function name="act"><param name="text"><![CDATA[a</param>]]></param></function>', "a</param>"),
         (
             "kimi_k3_spaced",
-            '<|open|> tools <|sep|> <|open|> call tool="act" <|sep|> <|open|> argument key="text" type="string" <|sep|> a '
+            '<|open|> tools <|sep|> <|open|> call tool="act" <|sep|> <|open|> argument key="text" type="string" '
+            "<|sep|> a "
             "<|close|> argument <|sep|> <|close|> call <|sep|> <|close|> tools <|sep|>",
             "a",
         ),

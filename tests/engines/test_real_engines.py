@@ -20,6 +20,7 @@ pytestmark = pytest.mark.engine
 FRANCE = "What is the capital of France?"
 SYSTEM = {"role": "system", "content": "You are a helpful AI assistant named SmolLM, trained by Hugging Face"}
 TOOLS = [speech.tool("chat", "weather", {"city": "string"})]
+TOOLS[0]["function"]["parameters"]["required"] = ["city"]
 CALL = hermes("weather", city="Paris")
 GRAMMAR = f"root ::= {json.dumps(CALL)}"
 LLAMA_ENDPOINTS = ("chat", "completions", "messages", "responses", "llamacpp")
@@ -88,7 +89,7 @@ async def test_llama_server_lone_surrogate_and_special_marker(serve):
     with real.llama_server(None, "--special") as url:
         proxy = await serve(upstream=url)
         assert [await lone_surrogate_status(base) for base in (url, proxy.url)] == [500, 400]
-        leaked, mended = [(await chat(base)).message.content for base in (url, proxy.url)]
+        leaked, mended = [(await chat(base, "Hi")).message.content for base in (url, proxy.url)]
         assert leaked == f"{mended}<|im_end|>"
         for endpoint in LLAMA_ENDPOINTS:
             answers = [await proxy.ask(endpoint, **short(endpoint, stream=streams)) for streams in (True, False)]
@@ -197,9 +198,7 @@ async def test_a_killed_engine_comes_back_and_none_outlives_the_proxy(serve, tmp
     async with proxy.post(
         model="default", prompt="Write a very long story.", temperature=0, max_tokens=800
     ) as response:
-        body = b""
-        while body.count(b"content") < 3:
-            body += await response.content.readany()
+        body = b"".join([await response.content.readuntil(b"\n\n") for _ in range(3)])
         before = proxy.descendants()
         before[0].children()[0].kill()
         assert "broke off" in hear("chat", body + await response.read()).error
@@ -229,7 +228,7 @@ async def test_with_no_model_serve_runs_the_starter(serve):
     real.need_llama_cpp_python()
     real.model_file()
     proxy = await serve()
-    assert "Paris" in (await chat(proxy.url)).message.content
+    assert "Paris" in (await chat(proxy.url, max_tokens=7)).message.content
     assert "starter model" in proxy.log
 
 

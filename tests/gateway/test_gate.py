@@ -89,3 +89,10 @@ async def test_the_engine_judges_the_schema(proxy, engine):
     odd = [b"[]", b"null", b'{"model":5,"tools":7,"messages":3,"n":"x","tool_choice":[],"text":1,"thinking":[]}']
     assert [(await post(proxy, CHAT, body))[0] for body in odd] == [200] * 3
     assert [received.body for received in engine.generations] == odd
+
+
+async def test_curls_default_content_type_is_corrected_but_a_web_pages_is_not(proxy, engine):
+    form = "application/x-www-form-urlencoded"
+    await post(proxy, CHAT, GOOD, Content_Type=form)
+    await post(proxy, CHAT, GOOD, Content_Type=form, Origin="http://page.example")
+    assert [received.headers["Content-Type"] for received in engine.generations] == ["application/json", form]

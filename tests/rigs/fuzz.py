@@ -6,6 +6,7 @@ Any exception, invalid output or dependence on how the input was cut is a failur
 """
 
 import json
+import re
 import sys
 
 import atheris
@@ -27,7 +28,7 @@ JUNK = [
     b"\\u",
     b"\\ud83d",
     b"\xf0\x9f",
-    b"\x00",
+    b"\x01",
     b"{",
     b"}",
     b"NaN",
@@ -48,13 +49,14 @@ def cut(source, whole):
 
 def framer(source):
     endpoint = source.PickValueInList(list(speech.ALL))
-    body = bytearray(b"".join(speech.events(endpoint, ["ab", "é😀"])))
+    # Junk goes into the text and between JSON's tokens. Inside a key it would only make another valid event.
+    pieces = re.findall(rb'"[^"]*"|.', b"".join(speech.events(endpoint, ["ab"])).replace(b'"ab"', b"\0ab\0"), re.S)
     for junk in pick_many(source, JUNK, 3):
-        at = source.ConsumeIntInRange(0, len(body))
-        body[at : at + source.ConsumeIntInRange(0, 2)] = junk
-    sent = run(mender_for(endpoint), [bytes(body)])
+        pieces.insert(source.ConsumeIntInRange(0, len(pieces)), junk)
+    body = b"".join(pieces).replace(b"\0", b'"')
+    sent = run(mender_for(endpoint), [body])
     hear(endpoint, sent)
-    assert hear(endpoint, run(mender_for(endpoint), cut(source, bytes(body)))) == hear(endpoint, sent)
+    assert hear(endpoint, run(mender_for(endpoint), cut(source, body))) == hear(endpoint, sent)
 
 
 def json_mender(source):

@@ -51,7 +51,7 @@ def sse_events(body):
         fields = [line.split(":", 1) for line in block.split("\n") if line and not line.startswith(":")]
         assert {key for key, _ in fields} <= {"event", "data"}
         if data := "\n".join(value for key, value in fields if key == "data").strip():
-            yield next((value.strip() for key, value in fields if key == "event"), None), data
+            yield next((value.strip() for key, value in reversed(fields) if key == "event"), None), data
 
 
 def hear(endpoint, body, stream=True, choice=0):

@@ -18,6 +18,9 @@ from proxy.engines.fetch import fetch
 from proxy.engines.starter import FILES, convert
 from tests.support.running_proxy import free_port, missing, need_program
 
+_RENAMED_TEMPLATE = (
+    "{{ range .Messages }}<|turn_start|>{{ .Role }}\n{{ .Content }}<|turn_end|>\n{{ end }}<|turn_start|>assistant\n"
+)
 SMALL = ["-t", "1", "-c", "2048", "-np", "1"]
 SMALL_PYTHON = ["--n_threads", "1", "--n_threads_batch", "1", "--n_ctx", "1024"]
 
@@ -117,6 +120,7 @@ def ollama(folder):
         for variant in (None, "byte", "renamed"):
             (folder / "Modelfile").write_text(
                 f"FROM {model_file(variant)}\nPARAMETER num_thread 1\nPARAMETER temperature 0\n"
+                + (f'TEMPLATE """{_RENAMED_TEMPLATE}"""\n' if variant == "renamed" else "")
             )
             subprocess.run(
                 [program, "create", variant or "default", "-f", folder / "Modelfile"],

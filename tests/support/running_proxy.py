@@ -87,6 +87,7 @@ class RunningProxy:
         return psutil.Process(self.process.pid).children(recursive=True)
 
     def post(self, endpoint="chat", headers=None, **fields):
+        headers = {"Content-Type": "application/json"} | (headers or {})
         return self.session.post(
             self.url + ENDPOINTS[endpoint].path, data=speech.dump(speech.request(endpoint, **fields)), headers=headers
         )

@@ -1,0 +1,99 @@
+"""Starts each proxy on its own core."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from tests.support import speech
+from tests.support.running_proxy import WIREMEND, free_port
+
+_NGINX = """daemon off; master_process off; pid {folder}/pid; error_log {folder}/error.log;
+events {{ worker_connections 8192; }}
+http {{
+  access_log off; keepalive_requests 1000000; client_max_body_size 0; client_body_buffer_size 2m;
+  client_body_temp_path {folder}/body; proxy_temp_path {folder}/proxy;
+  upstream engine {{ server 127.0.0.1:{engine}; keepalive 256; }}
+  server {{
+    listen 127.0.0.1:{port} backlog=4096;
+    location / {{ proxy_pass http://engine; proxy_http_version 1.1; proxy_set_header Connection ""; proxy_buffering off; }}
+  }}
+}}"""
+_TENSORZERO = """[gateway]
+observability.enabled = false
+disable_pseudonymous_usage_analytics = true
+[models.m]
+routing = ["engine"]
+[models.m.providers.engine]
+type = "openai"
+api_base = "http://127.0.0.1:{engine}/v1"
+api_key_location = "none"
+model_name = "{model}"
+"""
+_START_TENSORZERO = """import sys, time
+from tensorzero.tensorzero import _start_http_gateway
+gateway = _start_http_gateway(config_file=sys.argv[1], clickhouse_url=None, postgres_url=None, valkey_url=None, async_setup=False)
+print("port", gateway.base_url.split(":")[2].split("/")[0], flush=True)
+time.sleep(36000)"""
+
+
+@dataclass
+class Contender:
+    name: str
+    process: psutil.Process
+    port: int
+    start_seconds: float
+    prefix: str = ""
+    model: str | None = None
+
+    def cpu_seconds(self):
+        return time.clock_gettime((~self.process.pid << 3) | 2)  # Linux's id for that process's CPU clock
+
+
+@contextlib.contextmanager
+def running(name, engine_port, folder):
+    port, began, log = free_port(), time.monotonic(), folder / f"{name}.log"
+    if name == "nginx":
+        (folder / "nginx.conf").write_text(_NGINX.format(folder=folder, engine=engine_port, port=port))
+        argv = [shutil.which("nginx"), "-c", folder / "nginx.conf"]
+    elif name == "TensorZero":
+        (folder / "tensorzero.toml").write_text(_TENSORZERO.format(engine=engine_port, model=speech.QWEN))
+        argv = [
+            os.environ.get("TENSORZERO_PYTHON", sys.executable),
+            "-c",
+            _START_TENSORZERO,
+            folder / "tensorzero.toml",
+        ]
+    else:
+        argv = [*WIREMEND, "serve", "--upstream", f"127.0.0.1:{engine_port}", "--listen", f"127.0.0.1:{port}"]
+    with (
+        log.open("w") as output,
+        subprocess.Popen(["taskset", "-c", "0", *argv], stdout=output, stderr=output) as process,
+    ):
+        try:
+            while not (port := _listening_port(name, port, log)) or not _accepts(port):
+                assert process.poll() is None, log.read_text()
+                time.sleep(0.005)
+            contender = Contender(name, psutil.Process(process.pid), port, time.monotonic() - began)
+            if name == "TensorZero":
+                contender.prefix, contender.model = "/openai", "tensorzero::model_name::m"
+            yield contender
+        finally:
+            process.kill()
+
+
+def _listening_port(name, port, log):
+    if name != "TensorZero":
+        return port
+    return next((int(line.split()[1]) for line in log.read_text().splitlines() if line.startswith("port ")), None)
+
+
+def _accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

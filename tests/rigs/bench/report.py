@@ -1,0 +1,47 @@
+"""The benchmark's table and chart."""
+
+_NAMES = ("nginx", "TensorZero", "wiremend")
+
+
+def print_table(loads, medians):
+    """A stream's paced row also carries its two bursts."""
+
+    def figure(name, contender="wiremend"):
+        value = medians.get((name, contender))
+        return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+
+    print("| Load | Per | nginx | TensorZero | wiremend | Ratio to TensorZero | In a burst | At 10x |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    for load in loads:
+        shape = load.name.partition(": ")[2]
+        burst, tenfold = figure(f"burst: {shape}"), figure(f"burst 10x: {shape}" if shape else f"{load.name} 10x")
+        is_column = "10x" in load.name or (load.name.startswith("burst") and not load.for_peers)
+        if not is_column and (figure(load.name) or burst):
+            own, peer = (medians.get((load.name, name)) for name in ("wiremend", "TensorZero"))
+            cells = [
+                load.name,
+                load.unit,
+                *(figure(load.name, name) for name in _NAMES),
+                f"{own / peer:.2f}" if peer else "",
+            ]
+            print(f"| {' | '.join([*cells, *(['', ''] if load.name.startswith('burst') else [burst, tenfold])])} |")
+
+
+def draw_chart(loads, medians, path):
+    from matplotlib import pyplot, rcParams
+
+    rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "wiremend"}
+    names = [load.name for load in loads if (load.name, "TensorZero") in medians]
+    figure, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
+    for offset, contender, colour in ((-0.2, "wiremend", "#0b62d6"), (0.2, "nginx", "#9aa4af")):
+        ratios = [medians[name, contender] / medians[name, "TensorZero"] for name in names]
+        bars = axes.barh([row + offset for row in range(len(names))], ratios, 0.4, color=colour, label=contender)
+        axes.bar_label(bars, fmt="%.2f", padding=3)
+    axes.axvline(1, color="#c4232f", linewidth=1, label="TensorZero")
+    axes.set(
+        yticks=range(len(names)), yticklabels=names, xlabel="CPU time as a ratio to TensorZero's (lower is better)"
+    )
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})

@@ -1,0 +1,138 @@
+"""What the benchmark sends."""
+
+import json
+from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
+
+from tests.support import speech
+from tests.support.markup import FORMATS
+from tests.support.transcripts import call
+
+PROSE = [" The", " river", " bends", ",", " and", " a", " café", " stands", " there", ".\n"]
+CODE = ["```", "tsx", "\n", "<Row", " key={", "items[", "i]", "}>", " {a <", " b}", "</", "Row>", "\n```\n"]
+NON_LATIN = ["今天", "的天气", "很好", "。", " Привет", " мир", " مرحبا", "😀", " こんにちは"]
+TOOLS = {"write": {"text": "string"}}
+GRAMMARS = {
+    "json": "hermes",
+    "named": "kimi_k2",
+    "tagged": "qwen3_xml",
+    "python": "lfm2",
+    "gemma": "gemma4",
+    "messages": "harmony",
+}
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A kind of stream. `speak` turns a number of tokens into the opening, one event per token, and the closing."""
+
+    name: str
+    speak: object
+    endpoint: str = "chat"
+    request: dict = field(default_factory=dict)
+    for_peers: bool = False
+
+
+@dataclass(frozen=True)
+class Load:
+    name: str
+    unit: str
+    writes: list  # the engine's body
+    request: dict
+    clients: int
+    rounds: int
+    units: float  # per response
+    endpoint: str | None = "chat"
+    rate: float = 0
+    for_peers: bool = False
+
+
+def tokens(words, count):
+    return list(islice(cycle(words), count))
+
+
+def _text(words, endpoint="chat", before="", after=""):
+    def speak(count):
+        pieces = tokens(words, count)
+        return speech.events(endpoint, [before + pieces[0], *pieces[1:-1], pieces[-1] + after])
+
+    return speak
+
+
+def _deltas(make, words, first=(), last=(), finish="stop"):
+    def speak(count):
+        opening = b"".join(map(speech.chat_chunk, [{"role": "assistant"}, *first]))
+        closing = b"".join(map(speech.chat_chunk, last)) + speech.chat_chunk({}, finish) + speech.DONE
+        return [opening, *(speech.chat_chunk(make(word)) for word in tokens(words, count)), closing]
+
+    return speak
+
+
+def _markup(grammar):
+    model, write = FORMATS[GRAMMARS[grammar]]
+    before, after = write("write", {"text": "@"}).split("@")
+    words = CODE if grammar in ("tagged", "gemma") else [json.dumps(word)[1:-1] for word in CODE]
+    return Shape(
+        f"markup, {grammar}",
+        _text(words, "chat", before, after),
+        request={"model": model, "tools": TOOLS},
+        for_peers=grammar == "json",
+    )
+
+
+SHAPES = [
+    Shape("chat", _text(PROSE), for_peers=True),
+    Shape("code", _text(CODE), request={"tools": TOOLS}, for_peers=True),
+    Shape(
+        "arguments",
+        _deltas(
+            call,
+            [json.dumps(word)[1:-1] for word in CODE],
+            [call('{"text": "', "write", "c1", type="function")],
+            [call('"}')],
+            "tool_calls",
+        ),
+        request={"tools": TOOLS},
+        for_peers=True,
+    ),
+    *map(_markup, GRAMMARS),
+    *(Shape(endpoint, _text(PROSE, endpoint), endpoint) for endpoint in speech.ALL if endpoint != "chat"),
+    Shape("non-Latin", _text(NON_LATIN)),
+    Shape(
+        "100 tools",
+        _text(PROSE),
+        request={"tools": {f"tool_{n}": {f"p{k}": "string" for k in range(8)} for n in range(100)}},
+    ),
+    Shape("reasoning field", _deltas(lambda word: {"reasoning_content": word}, PROSE, last=[{"content": "Yes."}])),
+    Shape("leaked reasoning", _text(PROSE, "chat", "<think>", "</think>Yes.")),
+    Shape("role in every event", _deltas(lambda word: {"role": "assistant", "content": word}, PROSE)),
+    Shape("marker in every event", _text([f"{word}<|im_start|>" for word in PROSE])),
+]
+
+
+def _stream(kind, shape, count, **options):
+    request = speech.request(shape.endpoint, **shape.request)
+    return Load(
+        f"{kind}: {shape.name}", "token", shape.speak(count), request, units=count, endpoint=shape.endpoint, **options
+    )
+
+
+def _whole(name, prompt_bytes, rounds, for_peers):
+    request = speech.request("chat", stream=False, prompt='One "line" of a naïve prompt.\n' * (prompt_bytes // 34))
+    return Load(
+        name, "request", [speech.whole("chat", "".join(tokens(PROSE, 100)))], request, 8, rounds, 1, for_peers=for_peers
+    )
+
+
+def all_loads():
+    download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, 4, 5, 10, endpoint=None)
+    return [
+        *(_stream("paced", shape, 200, clients=200, rounds=1, rate=40, for_peers=shape.for_peers) for shape in SHAPES),
+        *(_stream("burst", shape, 2000, clients=8, rounds=5, for_peers=shape.name == "chat") for shape in SHAPES),
+        *(_stream("burst 10x", shape, 20_000, clients=4, rounds=1) for shape in SHAPES),
+        _whole("short", 200, 400, True),
+        _whole("big prompt", 1_000_000, 12, True),
+        _whole("big prompt 10x", 10_000_000, 2, False),
+        download,
+        replace(download, name="download 10x", writes=download.writes * 10, rounds=1, units=100),
+    ]
