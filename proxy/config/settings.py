@@ -222,9 +222,9 @@ class Settings(Destination):
     """The form of log lines."""
     inspect: bool = False
     """Keep recent exchanges, with their text, in memory for the inspector."""
-    limits: Limits = Limits()
+    limits: Limits = Field(default_factory=Limits)
     """Bounds on size and load."""
-    timeouts: Timeouts = Timeouts()
+    timeouts: Timeouts = Field(default_factory=Timeouts)
     """Bounds on waiting."""
     models: tuple[Rule, ...] = ()
     """Rules by model name. The first match applies."""
@@ -237,4 +237,4 @@ class Settings(Destination):
         return next((rule for rule in self.models if rule.matches(model)), NO_RULE)
 
 
-NO_RULE = Rule(match=("*",))
+NO_RULE = Rule.model_construct(match=("*",))

@@ -23,6 +23,7 @@ from proxy.wire.failure import Failure
 
 _BACKLOG = 4096
 _LAST_WRITES = 1.0
+_ALLOCATIONS_PER_COLLECTION = 5000  # at the usual 700, each request in flight is scanned many times
 
 log = logging.getLogger("wiremend")
 
@@ -49,6 +50,7 @@ async def serve(settings: Settings, path: Path | None, load: Callable[[], Settin
         for task in (first_start, *map(asyncio.create_task, (sweep_forever(gateway), reloader.watch_forever()))):
             stack.callback(task.cancel)
         gc.freeze()  # what exists now lives for good, so collections need not look at it
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         gc.enable()
         await signalled.wait()
         signalled.clear()

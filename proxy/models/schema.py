@@ -17,7 +17,7 @@ IdStyle = Literal["random", "nine_characters", "name_and_count"]
 
 
 class Row(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Tag(Row):

@@ -11,7 +11,7 @@ from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.repairs.turn import Turn
 from proxy.wire.codec import JsonObject, as_object
-from proxy.wire.events import Event, Style
+from proxy.wire.events import Event, Style, Taken
 from proxy.wire.failure import Failure, engine_failure
 
 _FINISHES: dict[str, Finish] = {
@@ -64,7 +64,10 @@ class Protocol(ABC):
     @property
     def runs_on(self) -> bool:
         """Every choice has ended at an end token, and the engine is still talking."""
-        return len(self.turns) >= self._ask.choices and all(turn.runs_on for turn in self.turns.values())
+        for turn in self.turns.values():
+            if not turn.runs_on:
+                return False
+        return len(self.turns) >= self._ask.choices
 
     @property
     def is_blank(self) -> bool:
@@ -76,8 +79,12 @@ class Protocol(ABC):
         return False
 
     @abstractmethod
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         """Take an event that can go on as it is. One of an unusual shape may raise instead of saying no."""
+
+    def without_text(self, value: Any) -> Any:
+        """Return what is left to send of an event whose text `passes` has held, if anything."""
+        return None
 
     @abstractmethod
     def read(self, event: Event) -> None: ...

@@ -14,7 +14,7 @@ from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Arguments, CallStart, Fragment, Reasoning, Text
 from proxy.repairs.profile import Profile
 from proxy.wire.codec import JsonObject, as_object, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Taken
 
 Kind = Literal["text", "reasoning", "call", "other"]
 
@@ -105,12 +105,13 @@ class BlockProtocol(Protocol):
         is_waiting = waiting is not None and waiting.index is None and not (waiting.heard or waiting.ours)
         (waiting.behind_start if waiting and is_waiting else self.out).append(event)
 
-    def _passes_into(self, block: Block, text: str) -> bool:
-        turn = self._turn
+    def _passes_into(self, block: Block, text: str, *, in_place: bool) -> Taken:
+        """`in_place` means that the event's numbers are right for the client. Held text needs none."""
+        turn, may_pass = self._turn, in_place and block is self._current and not block.ours
         if block.kind == "call":
-            return turn.calls.passes(block.key, text, block.call)
+            return may_pass and turn.calls.passes(block.key, text, block.call)
         reader = turn.content if block.kind == "text" else turn.thoughts
-        return reader is not None and reader.passes(text)
+        return reader is not None and (may_pass if reader.idle else block.heard) and reader.passes(text)
 
     def _hear(self, source: Block | None, kind: Kind, text: str, event: Event | None) -> None:
         if not text:

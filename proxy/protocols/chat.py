@@ -8,7 +8,7 @@ from proxy.protocols.completions import Completions
 from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Piece, Reasoning, Text
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Taken
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 
@@ -20,7 +20,7 @@ class Chat(Completions):
     chunk_object: ClassVar = "chat.completion.chunk"
     id_prefix: ClassVar = "chatcmpl-"
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         (choice,) = value["choices"]
         if choice.get("finish_reason") is not None or value["object"] != "chat.completion.chunk" or self._tail or name:
             return False
@@ -59,10 +59,14 @@ class Chat(Completions):
     def _goes_on(self, part: JsonObject) -> bool:
         return any(item for key, item in as_object(part.get("delta")).items() if key != "role")
 
+    def _erase_text(self, part: JsonObject) -> None:
+        part["delta"] = {}
+
     def _says_nothing(self, value: Any, parts: list[JsonObject]) -> bool:
-        return not any(any(as_object(part.get("delta")).values()) for part in parts) and super()._says_nothing(
-            value, parts
-        )
+        for part in parts:
+            if any(as_object(part.get("delta")).values()):
+                return False
+        return super()._says_nothing(value, parts)
 
     def _delta(self, event: Event, choice: Choice, part: JsonObject) -> JsonObject:
         key, other = ("delta", "message") if self.streams else ("message", "delta")
@@ -94,7 +98,10 @@ class Chat(Completions):
             self._drop_role(event, delta)
         if isinstance(delta.get("content"), list):
             self._flatten(event, delta)
-        if keys := [key for key in _REASONING_KEYS if delta.get(key) and isinstance(delta[key], str)]:
+        has_reasoning = "reasoning_content" in delta or "reasoning" in delta
+        if has_reasoning and (
+            keys := [key for key in _REASONING_KEYS if delta.get(key) and isinstance(delta[key], str)]
+        ):
             choice.notes["reasoning_keys"] = [key for key in keys if delta[key] == delta[keys[0]]]
             turn.reasoning(delta[keys[0]])
         turn.text(as_text(delta.get("content")))

@@ -47,6 +47,11 @@ class ChunkProtocol(Protocol):
         choices = self._choices.values()
         return len(choices) >= self._ask.choices and all(choice.ending or choice.finished for choice in choices)
 
+    def without_text(self, value: Any) -> Any:
+        part = value["choices"][0] if "choices" in value else value
+        self._erase_text(part)
+        return None if self._says_nothing(value, [part]) else value
+
     def read(self, event: Event) -> None:
         parts = self._parts(event)
         if parts is None:
@@ -61,10 +66,10 @@ class ChunkProtocol(Protocol):
         ends = False
         for choice, part in pairs:
             self._hear(event, choice, part)
-            if self._is_final(part) and not choice.finished and choice.ending is None:
-                choice.said, choice.ending, ends = self._word(part), (event, part), True
-                continue
             if self._is_final(part):
+                if not choice.finished and choice.ending is None:
+                    choice.said, choice.ending, ends = self._word(part), (event, part), True
+                    continue
                 choice.said = "length" if self._word(part) == "length" else choice.said
                 self._unfinish(event, part)
             if choice.ending is None:
@@ -137,6 +142,9 @@ class ChunkProtocol(Protocol):
             self._mend(event, part, self.text_key, "")
         self._write_text(event, part, self.text_key, joined(pieces, Text))
 
+    def _erase_text(self, part: JsonObject) -> None:
+        part[self.text_key] = ""
+
     def _terminate(self, terminator: Event | None) -> None:
         """Write what ends the stream, where the last chunk does not."""
 
@@ -145,7 +153,11 @@ class ChunkProtocol(Protocol):
             self._set(event, holder, key, text)
 
     def _says_nothing(self, value: Any, parts: list[JsonObject]) -> bool:
-        return all(key in self.plain_keys or not item for holder in (value, *parts) for key, item in holder.items())
+        for holder in (value, *parts):
+            for key in holder.keys() - self.plain_keys:
+                if holder[key]:
+                    return False
+        return True
 
     def _choice(self, event: Event, part: JsonObject) -> Choice:
         index = self._index(event, part)
@@ -204,4 +216,8 @@ class ChunkProtocol(Protocol):
 
 
 def joined(pieces: list[Piece], kind: type[Any]) -> str:
-    return "".join([piece.text for piece in pieces if type(piece) is kind])  # type: ignore[union-attr]
+    text = ""
+    for piece in pieces:
+        if type(piece) is kind:
+            text += piece.text  # type: ignore[union-attr]
+    return text

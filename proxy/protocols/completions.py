@@ -9,7 +9,7 @@ from proxy.protocols.merging import merge
 from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Finish
 from proxy.wire.codec import JsonObject, as_int, as_objects, as_text
-from proxy.wire.events import Event, Signal
+from proxy.wire.events import Event, Signal, Taken
 
 _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint", "service_tier")
 
@@ -31,7 +31,7 @@ class Completions(ChunkProtocol):
         is_native = cls.raw and isinstance(first, dict) and "choices" not in first and "content" in first
         return LlamaCppCompletion if is_native else cls
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         (choice,) = value["choices"]
         if choice.get("finish_reason") is not None or value["object"] != "text_completion" or self._tail or name:
             return False

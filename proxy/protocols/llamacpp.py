@@ -7,7 +7,7 @@ from proxy.protocols.merging import merge
 from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Finish, Piece
 from proxy.wire.codec import JsonObject, as_objects, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Taken
 
 
 class LlamaCppCompletion(ChunkProtocol):
@@ -17,7 +17,7 @@ class LlamaCppCompletion(ChunkProtocol):
     finish_words: ClassVar[dict[Finish, str]] = {"stop": "eos", "length": "limit", "tool_calls": "eos"}
     other_endings = ("word",)
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         if value["stop"] or self._tail or type(text := value["content"]) is not str:
             return False
         return self.turns[value.get("index", 0)].content.passes(text)

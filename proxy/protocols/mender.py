@@ -25,7 +25,6 @@ class Mender:
         self.ledger = Ledger(profile.off)
         self.protocol = protocol(ask, profile, self.ledger, streams=ask.stream)
         self.done = False
-        self.hangs_up = False  # the engine is still talking, to no one
         self.failure: Failure | None = None
         self.abort: Abort | None = None  # the caller must now `rescue`, `fail` or ask again
         self.ask = ask
@@ -50,15 +49,22 @@ class Mender:
         if self.done or self.abort:
             return b""
         framer = self._framer or self._new_framer(self.protocol.style)
-        end = framer.healthy_run(data, 0, self.protocol.passes)
+        end, event, taken = framer.healthy_run(data, 0, self.protocol.passes)
         if end == len(data):
             return data
         sent = [data[:end]]
         try:
-            while end < len(data) and not (self.done or self.abort):
-                at = framer.next_boundary(data, end)
-                sent += map(self._read, framer.feed(data[end:at]))
-                end = at if self.done or self.abort else framer.healthy_run(data, at, self.protocol.passes)
+            while end < len(data):
+                at = end + len(event.raw) if event and event.raw else framer.next_boundary(data, end)
+                if event is None:
+                    sent += map(self._read, framer.feed(data[end:at]))
+                elif not taken:
+                    sent.append(self._read(event))
+                elif (rest := self.protocol.without_text(event.value)) is not None:
+                    sent.append(encode(rest, self.protocol.style))
+                if at == len(data) or self.done or self.abort:
+                    break
+                end, event, taken = framer.healthy_run(data, at, self.protocol.passes)
                 sent.append(data[at:end])
         except Failure as failure:
             sent.append(self.fail(failure))
@@ -207,7 +213,6 @@ class Mender:
         protocol = self.protocol
         protocol.read(event)
         if self.ask.stream and not protocol.done and protocol.runs_on and not protocol.awaits_terminator:
-            self.hangs_up = True
             protocol.conclude("stop")
 
     def _signal(self, event: Event) -> None:
@@ -222,6 +227,8 @@ class Mender:
     def _drain(self) -> bytes:
         if not self.ask.stream:
             return b""
-        events, style = self.protocol.out, self.protocol.style
-        self.protocol.out = []
-        return b"".join([encode(e.value, style, e.name) if e.raw is None else e.raw for e in events])
+        sent, protocol = [], self.protocol
+        for event in protocol.out:
+            sent.append(encode(event.value, protocol.style, event.name) if event.raw is None else event.raw)
+        protocol.out.clear()
+        return b"".join(sent)

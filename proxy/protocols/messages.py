@@ -12,7 +12,7 @@ from proxy.repairs.pieces import CallStart, Finish, Fragment
 from proxy.repairs.profile import Profile
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Taken
 from proxy.wire.failure import Failure
 
 _KINDS: dict[str, Kind] = {"text": "text", "thinking": "reasoning", "tool_use": "call"}
@@ -46,14 +46,14 @@ class Messages(BlockProtocol):
     def awaits_terminator(self) -> bool:
         return self._said is not None
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         if name != b"content_block_delta" or value["type"] != "content_block_delta":
             return False
         block, delta = self._by_index[value["index"]], value["delta"]
         delta_type, key = _DELTAS[block.kind]
-        if block is not self._current or block.ours or block.index != value["index"] or delta["type"] != delta_type:
+        if delta["type"] != delta_type or type(text := delta[key]) is not str:
             return False
-        return type(delta[key]) is str and self._passes_into(block, delta[key])
+        return self._passes_into(block, text, in_place=block.index == value["index"])
 
     def read(self, event: Event) -> None:
         value = as_object(event.value)

@@ -9,7 +9,7 @@ from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Arguments, CallEnd, CallStart, Finish, Fragment, Piece, Reasoning, Text
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
-from proxy.wire.events import Event, Style
+from proxy.wire.events import Event, Style, Taken
 from proxy.wire.failure import Failure
 
 
@@ -30,7 +30,7 @@ class OllamaGenerate(ChunkProtocol):
     def is_valid_error(value: Any) -> bool:
         return bool(as_text(as_object(value).get("error")))
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
+    def passes(self, value: Any, name: bytes | None) -> Taken:
         if value["done"] is not False or self._tail or "done_reason" in value:
             return False
         said, turn = self._valid_message(value), self.turns[0]
@@ -66,6 +66,10 @@ class OllamaGenerate(ChunkProtocol):
             "done": False,
         }
         return Event(part), part
+
+    def _erase_text(self, part: JsonObject) -> None:
+        said = part.get("message", part)
+        said["thinking" if said.get("thinking") else self.text_key] = ""
 
     def _no_text(self) -> JsonObject:
         return {"response": ""}

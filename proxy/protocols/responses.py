@@ -22,7 +22,7 @@ from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Taken
 from proxy.wire.failure import Failure
 
 _DELTAS = {f"{shape.events}.delta": shape for shape in SHAPES}
@@ -41,22 +41,26 @@ class Responses(ItemProtocol):
         self._by_id: dict[str, Block] = {}
         self._by_index: dict[int | None, Block] = {}
 
-    def passes(self, value: Any, name: bytes | None) -> bool:
-        shape, block = _DELTAS[value["type"]], self._current
-        if block is None or block.ours or name != value["type"].encode() or value["sequence_number"] <= self._sequence:
-            return False
-        item, text = item_of(block), value["delta"]
+    def passes(self, value: Any, name: bytes | None) -> Taken:
+        shape, block, text = _DELTAS[value["type"]], self._by_id[value["item_id"]], value["delta"]
+        item = item_of(block)
         part = item.filling
-        if part is None or part.shape is not shape or part.text_is_done or part.index is None or type(text) is not str:
+        if part is None or part.shape is not shape or part.text_is_done or type(text) is not str:
             return False
-        if value["item_id"] != item.id or value["output_index"] != block.index:
+        in_place = (
+            value.get("sequence_number", -1) > self._sequence
+            and (value["item_id"], value["output_index"], name) == (item.id, block.index, value["type"].encode())
+            and part.index is not None
+            and (not shape.holder or value[f"{shape.holder}_index"] == part.index)
+        )
+        if not in_place and item.parts.get((shape.holder, value.get(f"{shape.holder}_index", 0))) is not part:
             return False
-        if (shape.holder and value[f"{shape.holder}_index"] != part.index) or not self._passes_into(block, text):
-            return False
-        self._sequence = value["sequence_number"]
-        part.heard.append(text)
-        part.sent.append(text)
-        return True
+        if taken := self._passes_into(block, text, in_place=in_place):
+            part.heard.append(text)
+        if taken is True:
+            self._sequence = value["sequence_number"]
+            part.sent.append(text)
+        return taken
 
     def error_in(self, event: Event) -> Failure | None:
         value = as_object(event.value)

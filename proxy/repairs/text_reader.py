@@ -4,6 +4,8 @@ It is one generator over a cursor, so its result cannot depend on how the text w
 beginning of a mark, what it must see after a mark to judge it, and a call until its arguments close.
 """
 
+from collections.abc import Callable
+
 from proxy.models.grammars.cursor import Reading
 from proxy.repairs.channels import Mode
 from proxy.repairs.headers import HeaderReader
@@ -12,8 +14,10 @@ from proxy.repairs.markers import read_echo, read_past_the_end, read_token
 from proxy.repairs.markup import MarkupReader
 from proxy.repairs.reasoning import ReasoningReader
 from proxy.repairs.scan import Scan
+from proxy.wire.events import Taken
 
-_RECENT_TOKENS = 256
+_BATCH = 32
+_LONGEST_TOKEN = 1024
 
 
 class TextReader:
@@ -25,33 +29,38 @@ class TextReader:
         self._headers = HeaderReader(scan, self.markup)
         self._echo = echo
         self._recent: list[str] = []
+        self._unread: list[str] = []
+        self._is_quiet: Callable[[str], object] | None = None
         self._between_marks = False
         self._reading: Reading[None] | None = None
 
     @property
     def heard(self) -> str:
-        return "".join(self.scan.heard + self._recent)
+        return "".join(self.scan.heard + self._recent + self._unread)
 
     @property
     def holding(self) -> bool:
         return self.scan.channels.holding or not (self._reading is None or self.scan.ended or self._is_caught_up())
 
-    def passes(self, text: str) -> bool:
-        """Take `text` if it needs no repair and no holding back. This is the path of nearly every token."""
+    def passes(self, text: str) -> Taken:
+        """Take `text` if it needs no repair, or can only add to what is held. Nearly every token goes this way."""
         if not self.idle:
-            return False
+            return self._holds(text)
         lexicon = self.scan.lexicon
         if lexicon.could_start(text) and lexicon.find(text, 0, final=False)[0] < len(text):
             return False
         self._recent.append(text)
-        if len(self._recent) > _RECENT_TOKENS:
+        if len(self._recent) > _BATCH:
             self._file_recent()
         return True
 
-    def feed(self, text: str) -> None:
+    def feed(self, text: str) -> int:
+        """Return how many characters were read, those that `passes` had held included."""
         scan = self.scan
         if self._recent:
             self._file_recent()
+        if self._unread:
+            text, self._unread = "".join(self._unread) + text, []
         if self._reading is None:
             scan.cursor.closed = False
             self._reading = self._read(first=not scan.heard and scan.channels.mode is Mode.CONTENT)
@@ -59,14 +68,41 @@ class TextReader:
         if not scan.runs_on:
             scan.cursor.feed(text)
             next(self._reading, None)
-            self.idle = self._is_caught_up() and scan.channels.transparent
+            caught_up = self._is_caught_up()
+            self.idle = caught_up and scan.channels.transparent
+            self._is_quiet = (
+                self._has_no_mark if caught_up and scan.channels.mode is Mode.UNDECIDED else scan.cursor.is_quiet
+            )
+        return len(text)
+
+    def read_closely(self) -> None:
+        """Take nothing in `passes` until the next `feed`."""
+        self.idle, self._is_quiet = False, None
 
     def settle(self) -> None:
         """Judge what is held as if the text ended here. More may still be fed."""
+        if self._unread:
+            self.feed("")
         if self._reading is not None:
             self.scan.cursor.closed = True
             next(self._reading, None)
-            self._reading, self.idle, self._between_marks = None, False, False
+            self._reading, self._between_marks = None, False
+            self.read_closely()
+
+    def _holds(self, text: str) -> Taken:
+        """Since cuts don't matter, text that can release nothing may wait to be read with what follows it."""
+        if (
+            self._is_quiet is None
+            or len(self._unread) > _BATCH
+            or len(text) > _LONGEST_TOKEN
+            or not self._is_quiet(text)
+        ):
+            return False
+        self._unread.append(text)
+        return "held"
+
+    def _has_no_mark(self, text: str) -> bool:
+        return not self.scan.lexicon.could_start(text)
 
     def _is_caught_up(self) -> bool:
         return self._between_marks and self.scan.cursor.exhausted

@@ -44,13 +44,15 @@ class Turn:
 
     def text(self, text: str) -> None:
         if text:
-            self._leave_thoughts(for_good=not text.isspace())
+            if self.thoughts:
+                self._leave_thoughts(for_good=not text.isspace())
             self._feed(self.content, text)
 
     def reasoning(self, text: str) -> None:
         if text:
             self.thoughts = self.thoughts or self._reader("reasoning", Mode.REASONING)
             self.content.scan.engine_reasons = True
+            self.content.read_closely()  # its next text ends this reasoning
             self._feed(self.thoughts, text)
 
     def pause(self) -> None:
@@ -102,10 +104,9 @@ class Turn:
             joiner = self._joiners.setdefault(reader, CharacterJoiner())
             text = joiner.feed(text)
         if text:
-            reader.feed(text)
-            self._count_held(len(text))
+            self._count_held(reader.feed(text))
         if joiner and joiner.held:
-            reader.idle = False
+            reader.read_closely()
 
     def _count_held(self, length: int) -> None:
         self._held = 0 if self._out else self._held + length

@@ -20,10 +20,12 @@ loads_fast = orjson.loads
 
 def loads(data: bytes) -> Any:
     """Parse strictly and exactly. Raises ValueError."""
-    value = orjson.loads(data)
-    if _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO):
-        return loads_text(data.decode())
-    return value
+    return exact(orjson.loads(data), data)
+
+
+def exact(value: Any, data: bytes) -> Any:
+    """Return `value`, which `loads_fast` read from `data`, with no integer rounded."""
+    return loads_text(data.decode()) if _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO) else value
 
 
 def loads_text(text: str) -> Any:

@@ -7,6 +7,8 @@ from typing import Any, Literal
 from proxy.wire import codec
 
 WireFault = Literal["framing", "json", "utf8"]
+# Whether an event was taken without being read in full: not at all, to go on as it is, or with its text held back.
+Taken = bool | Literal["held"]
 
 # Legal inside a JSON string, but Ollama's Python client takes them for line ends.
 LINE_SEPARATORS = {"\x85".encode(): rb"\u0085", "\u2028".encode(): rb"\u2028", "\u2029".encode(): rb"\u2029"}

@@ -11,7 +11,7 @@ from typing import Any
 
 from proxy.wire import codec
 from proxy.wire.codec import loads_fast
-from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style
+from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style, Taken
 from proxy.wire.failure import engine_failure
 from proxy.wire.payload import Payload
 
@@ -28,6 +28,9 @@ _BOUNDARY = {Style.SSE: re.compile(rb"\n\r?\n"), Style.NDJSON: re.compile(rb"\n"
 _has_separator = re.compile(b"|".join(LINE_SEPARATORS)).search
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 _NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
+
+# Where the run ends; the event there, if it is well formed; and whether that was taken all the same.
+Run = tuple[int, Event | None, Taken]
 
 
 class Framer:
@@ -49,22 +52,30 @@ class Framer:
         self._omits_blank_lines = False
         self._events: list[Event] = []
 
-    def healthy_run(self, data: bytes, at: int, passes: Callable[[Any, bytes | None], bool]) -> int:
-        """Return the end of the well-formed events from `at` on that `passes` takes. It may raise to say no."""
+    def healthy_run(self, data: bytes, at: int, passes: Callable[[Any, bytes | None], Taken]) -> Run:
+        """Go over the well-formed events from `at` on that `passes` takes as they are. It may raise to say no."""
         if not self.between_events:
-            return at
+            return at, None, False
         if not at:
             self._match = self._well_formed if b"\r" in data else self._without_cr
         match, length = self._match, len(data)
-        try:
-            while at < length and (found := match(data, at)):
-                name, payload = found.groups()
-                if (self._escapes_separators and _has_separator(payload)) or not passes(loads_fast(payload), name):
-                    break
-                at = found.end()
-        except (LookupError, TypeError, ValueError, AttributeError):
-            pass
-        return at
+        while at < length and (found := match(data, at)):
+            name, payload = found.groups()
+            if self._escapes_separators and _has_separator(payload):
+                break
+            try:
+                value = loads_fast(payload)
+            except ValueError:
+                break
+            try:
+                taken = passes(value, name)
+            except (LookupError, TypeError, ValueError, AttributeError):
+                taken = False
+            if taken is not True:
+                event = Event(codec.exact(value, payload), found[0], name.decode() if name else None)
+                return at, event, taken
+            at = found.end()
+        return at, None, False
 
     def next_boundary(self, data: bytes, at: int) -> int:
         """Return where the event at `at` would end if it were well formed."""

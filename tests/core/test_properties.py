@@ -40,7 +40,8 @@ def test_every_protocol_gives_the_same_result(case, endpoint):
 def test_tcp_may_cut_anywhere(case, endpoint, data):
     text, fields = case
     body = b"".join(speech.events(endpoint, [text[:5], text[5:]], fields.pop("cut")))
-    assert run(mender_for(endpoint, **fields), data.draw(cuts(body))) == run(mender_for(endpoint, **fields), [body])
+    sent = [run(mender_for(endpoint, **fields), reads) for reads in ([body], data.draw(cuts(body)))]
+    assert hear(endpoint, sent[0]) == hear(endpoint, sent[1])
 
 
 @pytest.mark.parametrize("endpoint", speech.ALL)

@@ -1,7 +1,8 @@
 """A position in text that is still arriving."""
 
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
+from functools import lru_cache
 from typing import TypeVar
 
 from proxy.wire.json_scanner import JsonScanner
@@ -28,6 +29,7 @@ class Cursor:
         self.text = ""
         self.at = 0
         self.closed = False
+        self.is_quiet: Callable[[str], object] | None = None  # says of new text that it can't end the present wait
         self._mark = 0
         self._behind: list[str] = []
 
@@ -66,11 +68,13 @@ class Cursor:
             self.text, self.at = taken + self.text[self.at :], len(taken)
         self.at = self._mark = self.at - len(taken)
 
-    def more(self) -> Reading[None]:
+    def more(self, is_quiet: Callable[[str], object] | None = None) -> Reading[None]:
         if self.closed:
             self.at = len(self.text)
             raise Cut
+        self.is_quiet = is_quiet
         yield
+        self.is_quiet = None
 
     def peek(self, count: int = 1, offset: int = 0) -> Reading[str]:
         """Return `count` characters from `offset` on; fewer only at the end."""
@@ -141,14 +145,13 @@ class Cursor:
 
     def until(self, marks: Sequence[str]) -> Reading[tuple[str, str]]:
         """Read through the first of `marks`. Return the text before it, and the mark."""
-        pattern = re.compile("|".join(map(re.escape, marks)))
-        overlap = max(map(len, marks)) - 1
+        pattern, overlap, cannot_end_a_mark = _search_for(tuple(marks))
         parts = []
         while not (found := pattern.search(self.text, self.at)):
             safe = max(self.at, len(self.text) - overlap)
             parts.append(self.text[self.at : safe])
             self.at = safe
-            yield from self.more()
+            yield from self.more(cannot_end_a_mark)
         parts.append(self.text[self.at : found.start()])
         self.at = found.end()
         return "".join(parts), found[0]
@@ -158,10 +161,17 @@ class Cursor:
         scanner, parts = JsonScanner(), []
         while not scanner.closed:
             if self.exhausted:
-                yield from self.more()
+                yield from self.more(scanner.passes)
             piece = self.text[self.at : self.at + _SCAN_SLICE]
             parts.append(scanner.feed(piece))
             self.at += len(piece) - len(scanner.rest)
             if scanner.broken:
                 raise Mismatch
         return "".join(parts)
+
+
+@lru_cache(maxsize=256)
+def _search_for(marks: tuple[str, ...]) -> tuple[re.Pattern[str], int, Callable[[str], object]]:
+    endings = [re.escape(mark[-2:]) + "|^" + re.escape(mark[-1]) for mark in marks]
+    could_end = re.compile("|".join(endings)).search
+    return re.compile("|".join(map(re.escape, marks))), max(map(len, marks)) - 1, lambda text: not could_end(text)
