@@ -12,6 +12,7 @@ from proxy.wire.chunked import Dechunker
 
 _HEAD_END = re.compile(rb"\r?\n\r?\n")
 _LARGEST_HEAD = 1 << 20
+_TURN = 1 << 16  # after this many bytes of one stream, the others get their turn
 
 
 class Tap(asyncio.Protocol):
@@ -19,7 +20,7 @@ class Tap(asyncio.Protocol):
         self._transport = transport
         self._inner = inner
         self._head: bytes | None = b""
-        self._early: list[bytes] = []  # what came of the body before anyone chose how to read it
+        self._early: list[bytes] = []  # bytes of the body that wait their turn
         self._lost: list[Exception | None] = []
         self._dechunker = Dechunker()
         self._consume: Callable[[bytes], bool] | None = None
@@ -27,12 +28,14 @@ class Tap(asyncio.Protocol):
         transport.set_protocol(self)
 
     def data_received(self, data: bytes) -> None:
-        if self._consume is None:
+        if self._consume is None or self._early:
             self._before_body(data)
             return
+        if len(data) > _TURN:
+            data, self._early = data[:_TURN], [data[_TURN:]]
         dechunker = self._dechunker
         try:
-            if self._consume(dechunker.feed(data)) or dechunker.ended or dechunker.broken:
+            if self._consume(dechunker.feed(data)) or self._early or dechunker.ended or dechunker.broken:
                 self._interrupt()
         except Exception as error:  # noqa: BLE001 (the request's task raises it again)
             self._interrupt(error)
@@ -54,18 +57,20 @@ class Tap(asyncio.Protocol):
 
         Return False if the body broke off.
         """
-        early, self._early = b"".join(self._early), []
+        self._consume = consume
         while True:
-            self._interrupted, self._consume = asyncio.get_running_loop().create_future(), consume
+            early, self._early = b"".join(self._early), []
+            self._interrupted = asyncio.get_running_loop().create_future()
             self.data_received(early)
-            early = b""
-            if not (self._lost or self._interrupted.done()):
+            if self._lost or self._interrupted.done():
+                self._interrupt()
+                await asyncio.sleep(0)
+            else:
                 self._transport.resume_reading()
-            if not self._lost or self._interrupted.done():
-                await self._interrupted
+            await self._interrupted
             if self._dechunker.ended or not await carry_on():
                 return True
-            if self._lost or self._dechunker.broken:
+            if self._dechunker.broken or (self._lost and not self._early):
                 return False
 
     def hand_back(self) -> None:

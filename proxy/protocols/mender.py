@@ -72,11 +72,12 @@ class Mender:
 
     def close(self, intact: bool = True) -> bytes:
         """The engine's body has ended. `intact` is false if its connection broke."""
+        try:
+            last = self._framer.flush() if self._framer and not self.done else []
+        except Failure as failure:
+            return self.fail(failure)
         # What is unreadable at the very end is where the response broke off.
-        last = takewhile(
-            lambda event: event.value is not Signal.UNREADABLE, self._framer.flush() if self._framer else ()
-        )
-        sent = b"".join(map(self._read, last))
+        sent = b"".join(map(self._read, takewhile(lambda event: event.value is not Signal.UNREADABLE, last)))
         if self.done or self.abort:
             return sent
         try:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from typing import Any, NoReturn
 
 import orjson
@@ -10,6 +11,9 @@ from proxy.wire.utf8 import replace_surrogates
 
 JsonObject = dict[str, Any]
 
+LARGEST_FAST = 16 << 20  # orjson reserves twelve times its input, which a memory cap may not allow
+
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _BEYOND_64_BITS = b"0" * 19
 _STAND_IN_FOR_INFINITY = 9999.0
@@ -20,6 +24,8 @@ loads_fast = orjson.loads
 
 def loads(data: bytes) -> Any:
     """Parse strictly and exactly. Raises ValueError."""
+    if len(data) > LARGEST_FAST and not _SURROGATE_ESCAPE.search(data):
+        return loads_text(data.decode())
     return exact(orjson.loads(data), data)
 
 

@@ -38,6 +38,7 @@ class JsonScanner:
         self.closed = False
         self.broken = False  # met something that no JSON holds outside a string
         self.mended = False
+        self.steps = 0
         self.rest = ""  # what came after the end, or from the break on
         self._keep_halves = keep_halves
         self._within = _Within.STRUCTURE
@@ -67,6 +68,7 @@ class JsonScanner:
     def feed(self, text: str) -> str:
         text, self._partial, at = self._partial + text, "", 0
         while at < len(text) and not (self.closed or self.broken):
+            self.steps += 1
             at = self._string(text, at) if self.in_string else self._structure(text, at)
         self.rest = text[at:]
         mended = self._drain()

@@ -5,11 +5,13 @@ from typing import Any
 
 from proxy.wire import codec
 from proxy.wire.events import Signal, WireFault
+from proxy.wire.failure import engine_failure
 from proxy.wire.json_scanner import JsonScanner
 from proxy.wire.utf8 import is_damaged
 
 _PREFIXES = re.compile(r"\s*(?:data:\s*)*")
 _SLICE = 4096  # handing the scanner all the rest at each value would make many glued values quadratic
+MOST_STEPS = 500_000  # of the scanner in one malformed event, during which all other streams wait
 
 
 class Payload:
@@ -19,6 +21,7 @@ class Payload:
         self._model = model
         self._scanner: JsonScanner | None = None
         self._mended: list[str] = []
+        self._steps = 0
 
     @property
     def unfinished(self) -> bool:
@@ -29,6 +32,7 @@ class Payload:
         return self._scanner is not None and self._scanner.in_string
 
     def add(self, data: bytes) -> None:
+        self._count(5)
         if self._scanner is None:
             try:
                 self.values.append(codec.loads(data))
@@ -46,6 +50,11 @@ class Payload:
         if len(self.values) != 1:
             self.faults.add("framing")
         return self.values or [Signal.NOISE]
+
+    def _count(self, steps: int) -> None:
+        self._steps += steps
+        if self._steps > MOST_STEPS:
+            raise engine_failure("unreadable_event", "The engine sent an event with too many faults to mend.")
 
     def _escape_model(self, text: str) -> str:
         """Some engines paste the request's model name into events as it is."""
@@ -75,7 +84,9 @@ class Payload:
 
     def _scan(self, scanner: JsonScanner, text: str, at: int) -> int:
         piece = text[at : at + _SLICE]
+        steps = scanner.steps
         self._mended.append(scanner.feed(piece))
+        self._count(scanner.steps - steps)
         if scanner.closed or scanner.broken:
             self.values.append(self._parse("".join(self._mended)) if scanner.closed else Signal.UNREADABLE)
             self._scanner, self._mended = None, []

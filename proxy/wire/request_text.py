@@ -9,7 +9,7 @@ from proxy.wire import codec
 from proxy.wire.failure import Failure, client_failure
 from proxy.wire.utf8 import SURROGATE, replace_surrogates
 
-MAX_DEPTH = 1024  # orjson's own
+MAX_DEPTH = 900  # promised; the parsers give up a little beyond it
 MAX_VALUES = 2_000_000  # parsing blocks every other stream, and its time goes by values, not bytes
 
 _ESCAPES = re.compile(
@@ -24,13 +24,15 @@ def drop_bom(body: bytes) -> bytes:
 
 def parse_request(body: bytes) -> Any:
     """Return the body's value, or raise a Failure that names the cause and the place."""
-    if len(body) > MAX_VALUES and _too_many_values(body):
+    if len(body) > 2 * MAX_VALUES and _too_many_values(body):
         message = f"The request body holds more than {MAX_VALUES} JSON values."
         raise client_failure("request_too_large", message, 413)
-    try:
-        return codec.loads_fast(body)
-    except ValueError:
-        value = _parse_slowly(_decode(body))
+    if len(body) <= codec.LARGEST_FAST:
+        try:
+            return codec.loads_fast(body)
+        except ValueError:
+            pass
+    value = _parse_slowly(_decode(body))
     if failure := _lone_surrogate(value):
         raise failure
     return value

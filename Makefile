@@ -1,0 +1,56 @@
+PYTHON ?= python3
+BIN := .venv/bin
+ARGS ?=
+
+# nvcc alone is not enough: a CUDA build does not load on a machine without the driver.
+HAS_CUDA := $(shell command -v nvcc >/dev/null && nvidia-smi -L 2>/dev/null | grep -q GPU && echo yes)
+CMAKE_ARGS ?= -DLLAVA_BUILD=OFF $(if $(HAS_CUDA),-DGGML_CUDA=on)
+export CMAKE_ARGS
+# pip would take a cached CPU wheel for a CUDA one, so that has a cache of its own.
+CUDA_CACHE := $(if $(HAS_CUDA),--cache-dir "$(HOME)/.cache/pip-cuda")
+
+.PHONY: run test lint bench soak fuzz false-repairs schema
+
+run: .venv/.engine
+	$(BIN)/wiremend serve $(ARGS)
+
+test: .venv/.dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.rigs .peers/bin/python
+	TENSORZERO_PYTHON=.peers/bin/python $(BIN)/python -m tests.rigs.bench $(ARGS)
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.rigs.soak $(ARGS)
+	$(BIN)/python -m tests.rigs.extremes
+
+fuzz: .venv/.rigs
+	$(BIN)/python -m tests.rigs.fuzz -artifact_prefix=.venv/ $(or $(ARGS),-max_total_time=60)
+
+false-repairs: .venv/.dev
+	$(BIN)/python -m tests.rigs.false_repairs $(ARGS)
+
+schema: .venv/.dev
+	$(BIN)/python -m tests.rigs.write_schema
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.engine: pyproject.toml | $(BIN)/python
+	@echo "Installing llama-cpp-python. The first time, it compiles for up to 10 minutes; pip then keeps the wheel."
+	$(BIN)/pip install $(CUDA_CACHE) -e '.[engine]'
+	touch $@
+
+.venv/.dev .venv/.rigs: .venv/.%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -e '.[$*]'
+	touch $@
+
+.peers/bin/python:
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install tensorzero

@@ -1,0 +1,121 @@
+"""Holds many streams on loopback while clients leave, the engine stalls and is killed, and the rules reload.
+
+Each response must be complete and as expected, or an explicit error. None may hang, and the proxy's memory and
+file descriptors must return to their level.
+"""
+
+import asyncio
+import contextlib
+import random
+import resource
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+import click
+import psutil
+import uvloop
+
+from proxy.protocols.endpoints import ENDPOINTS
+from tests.rigs import raw_http
+from tests.rigs.soak_engine import expected_for
+from tests.support import speech
+from tests.support.hearing import hear
+from tests.support.running_proxy import RunningProxy
+
+PATIENCE = 60
+WAVES = 3
+SETTINGS = {
+    "engine": {"command": [sys.executable, "-m", "tests.rigs.soak_engine", "${PORT}"]},
+    "timeouts": {"idle": 8, "whole_response": 8, "keep_alive": 2},
+}
+
+
+async def one_request(port, number):
+    dice = random.Random(number)
+    endpoint, streams = dice.choice(speech.ALL), dice.random() < 0.9
+    quirk = dice.choices([None, "leave", "break", "stall"], [94, 3, 2, 1])[0]
+    body = speech.dump(speech.request(endpoint, stream=streams, plan=[number, quirk, dice.uniform(0.1, 0.4)]))
+    reader, writer = await asyncio.open_connection("127.0.0.1", port)
+    with contextlib.closing(writer):
+        writer.write(raw_http.request_bytes("POST", ENDPOINTS[endpoint].path, body))
+        if quirk == "leave":
+            await asyncio.sleep(dice.random())
+            return "client left"
+        status, reply = await asyncio.wait_for(raw_http.read_response(reader), PATIENCE)
+    answer = hear(endpoint, reply, streams and status == 200)
+    if answer.error:
+        assert expected_for(number).startswith(answer.text.removesuffix("<|im_")), answer
+        return "explicit error"
+    assert (answer.text, answer.finish) == (expected_for(number), "stop"), answer
+    return "complete"
+
+
+async def disturb(proxy, done, kill_every):
+    """Reload every second, and now and then kill the engine."""
+    for second in range(1, sys.maxsize):
+        await asyncio.sleep(1)
+        if second % 2:
+            proxy.configure(**SETTINGS, models=[{"match": f"unused-{second}"}])
+        if second % kill_every == 0:
+            for process in proxy.descendants()[1:]:
+                process.kill()
+                done["engine kills"] += 1
+        done["most in flight"] = max(done["most in flight"], await in_flight(proxy, "streams"))
+
+
+async def in_flight(proxy, what):
+    _, text = await proxy.get("/_wiremend/metrics")
+    return int(float(text.partition(f"\nwiremend_{what}_in_flight ")[2].split()[0]))
+
+
+async def soak(streams, requests, folder):
+    proxy, done, levels = await RunningProxy(folder).start(**SETTINGS), Counter(), []
+    process, port, began = psutil.Process(proxy.process.pid), int(proxy.url.rpartition(":")[2]), time.monotonic()
+
+    async def client(numbers):
+        for number in numbers:
+            done[await one_request(port, number)] += 1
+
+    async def note_level():
+        await asyncio.sleep(4.5)  # pooled connections expire
+        assert await in_flight(proxy, "requests") == 0
+        levels.append((process.memory_info().rss >> 20, process.num_fds()))
+
+    try:
+        await client([0])
+        await note_level()
+        for wave in range(WAVES):
+            numbers = iter(range(1 + wave, requests + 1, WAVES))
+            disturbing = asyncio.create_task(disturb(proxy, done, kill_every=11))
+            # A tenth of the requests do not stream, and some clients are between requests.
+            await asyncio.gather(*(client(numbers) for _ in range(streams * 13 // 10)))
+            assert not disturbing.done(), disturbing.exception()
+            disturbing.cancel()
+            await note_level()
+    finally:
+        await proxy.stop()
+    done["reloads"] = proxy.log.count("Reloaded")
+    print(f"{requests} requests in {time.monotonic() - began:.0f} s: {dict(done)}")
+    print(f"(MiB, file descriptors) at rest, before and after each wave: {levels}")
+    assert "A bug in wiremend" not in proxy.log
+    assert done["complete"] > requests / 2
+    assert done["most in flight"] >= streams
+    assert levels[-1][0] <= levels[1][0] * 1.15
+    assert levels[-1][1] <= levels[0][1] + 2
+
+
+@click.command(help=__doc__)
+@click.option("--streams", default=2000)
+@click.option("--requests", default=100_000)
+def main(streams, requests):
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with tempfile.TemporaryDirectory() as folder:
+        uvloop.run(soak(streams, requests, Path(folder)))
+
+
+if __name__ == "__main__":
+    main()

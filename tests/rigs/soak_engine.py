@@ -1,0 +1,57 @@
+"""The soak's engine: python -m tests.rigs.soak_engine PORT. The prompt says what to do."""
+
+import asyncio
+import json
+import sys
+
+import uvloop
+
+from proxy.protocols.endpoints import endpoint_at
+from proxy.wire.chunked import chunk
+from tests.rigs import raw_http
+from tests.support import speech
+
+
+def tokens_for(number):
+    return [f"n{number}", " a <", " b é", " c<|im_", "start|>d.", "<|im_end|>"]
+
+
+def expected_for(number):
+    return f"n{number} a < b é cd."
+
+
+async def answer(reader, writer):
+    try:
+        while True:
+            head, body = await raw_http.read_request(reader)
+            if not body:
+                writer.write(raw_http.NOT_FOUND)
+                continue
+            endpoint = endpoint_at(head.split()[1].decode()).name
+            request = json.loads(body)
+            number, quirk, pause = request["plan"]
+            if not request["stream"]:
+                await asyncio.sleep(3600 if quirk == "stall" else pause)
+                whole = speech.whole(endpoint, "".join(tokens_for(number)))
+                writer.write(raw_http.WHOLE % (len(whole), whole))
+                continue
+            writer.write(raw_http.STREAM_HEAD % speech.content_type(endpoint).encode())
+            for place, event in enumerate(filter(None, speech.events(endpoint, tokens_for(number)))):
+                if place == 3 and quirk == "break":
+                    raise ConnectionError
+                await asyncio.sleep(3600 if place == 3 and quirk == "stall" else pause)
+                if writer.is_closing():
+                    return
+                writer.write(chunk(event))
+            writer.write(raw_http.LAST_CHUNK)
+    except (EOFError, ConnectionError):
+        writer.close()
+
+
+async def main(port):
+    async with await asyncio.start_server(answer, "127.0.0.1", port, backlog=8192) as server:
+        await server.serve_forever()
+
+
+if __name__ == "__main__":
+    uvloop.run(main(int(sys.argv[1])))
