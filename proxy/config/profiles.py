@@ -44,11 +44,13 @@ def build_profile(catalog: Catalog, rule: Rule, model: str, facts: Facts | None,
         other_thinking=(Thinking(),),
         likely_stop=() if name or facts.special else WELL_KNOWN_ENDS,
     )
+    # Whether a request's way of asking for reasoning reaches the template depends on the engine.
+    opens_by_default = thinking is not None and thinking.prefilled != "if_asked"
     return Profile(
         dialect,
         family=name,
         off=frozenset(repair for repair, is_on in rule.repairs.items() if not is_on),
-        prefill_is_certain=bool(rule.reasoning_prefilled or facts.prompts),
+        prefill_is_certain=bool(rule.reasoning_prefilled or (facts.prompts and opens_by_default)),
         missing_finish=rule.missing_finish,
         reasoning_field=rule.reasoning_field,
         held_limit=limits.held_characters,

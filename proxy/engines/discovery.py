@@ -99,8 +99,14 @@ class Discovery:
             entry.fresh_until = time.monotonic() + _RECHECK_UNKNOWN
             log.warning("Discovery failed, so the model is judged by its name: %s: %s", type(error).__name__, error)
 
-    @staticmethod
-    async def _ask_engine(entry: Knowledge, prober: Prober, model: str) -> None:
+    def _facts_of_same_model(self, identity: Identity) -> Facts | None:
+        """llama-server answers to any model name, and one scan of its vocabulary serves them all."""
+        for other in self._entries.values():
+            if other.identity and other.identity.fingerprint and other.identity.fingerprint == identity.fingerprint:
+                return other.facts if other.identity.prober.url == identity.prober.url else None
+        return None
+
+    async def _ask_engine(self, entry: Knowledge, prober: Prober, model: str) -> None:
         try:
             before, entry.refused = entry.identity, None
             identity = await identify(prober, model, before.kind if before else None)
@@ -108,7 +114,7 @@ class Discovery:
             if not is_same:
                 kept = identity._replace(prober=replace(identity.prober, headers={}))
                 entry.identity, entry.facts = kept._replace(fingerprint=None), None  # the kind is of use at once
-                entry.facts = await learn(identity, model)
+                entry.facts = self._facts_of_same_model(identity) or await learn(identity, model)
                 entry.identity = kept
         except Refused as refusal:
             entry.refused = _credentials(prober)

@@ -140,7 +140,7 @@ async def _ollama(prober: Prober, model: str) -> Identity | None:
         for tag in tags
         if as_text(tag.get("name")).lower() in (model.lower(), f"{model}:latest".lower())
     ]
-    return Identity("ollama", prober, version, [version, own])
+    return Identity("ollama", prober, version, [version, own or model])
 
 
 async def _sglang(prober: Prober, model: str) -> Identity | None:
@@ -154,7 +154,7 @@ async def _vllm(prober: Prober, model: str) -> Identity | None:
         return None
     served = as_objects((await prober.ask("/v1/models")).get("data"))
     root = next((entry.get("root") for entry in served if entry.get("id") == model), None)
-    return Identity("vllm", prober, version | {"model_path": root}, [version, root])
+    return Identity("vllm", prober, version | {"model_path": root}, [version, root or model])
 
 
 async def _llama_server_facts(identity: Identity, model: str) -> Facts:

@@ -16,12 +16,9 @@ from proxy.wire.failure import client_failure
 class Access:
     def __init__(self, settings: Settings) -> None:
         self._hosts = tuple(host.lower() for host in settings.allowed_hosts)
-        self._checks_host = bool(self._hosts) or is_loopback(split_address(settings.listen)[0])
+        self.is_on_loopback = is_loopback(split_address(settings.listen)[0])
+        self._checks_host = bool(self._hosts) or self.is_on_loopback
         self._digests = [_digest(key.get_secret_value()) for key in settings.api_keys]
-
-    @property
-    def has_keys(self) -> bool:
-        return bool(self._digests)
 
     def check_host(self, request: web.BaseRequest) -> None:
         if self._checks_host and not _is_allowed(request.headers.get("Host", "localhost"), self._hosts):

@@ -104,8 +104,10 @@ class Gateway:
         return response
 
     async def _answer_own(self, visit: Visit) -> web.StreamResponse:
-        if visit.path != own_paths.HEALTH:  # a probe from outside a container names any host, and has no key
+        # A health probe has no key and, from outside a container, may name any host.
+        if visit.path != own_paths.HEALTH or self._access.is_on_loopback:
             self._access.check_host(visit.request)
+        if visit.path != own_paths.HEALTH:
             self._access.check_key(visit.request)
         return await self._own.answer(visit.request, visit.path)
 

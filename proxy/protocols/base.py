@@ -82,9 +82,9 @@ class Protocol(ABC):
     def passes(self, value: Any, name: bytes | None) -> Taken:
         """Take an event that can go on as it is. One of an unusual shape may raise instead of saying no."""
 
-    def without_text(self, value: Any) -> Any:
-        """Return what is left to send of an event whose text `passes` has held, if anything."""
-        return None
+    @abstractmethod
+    def reword(self, value: Any, text: str) -> bool:
+        """Put `text` into an event that `passes` took, and tell whether it is still worth sending."""
 
     @abstractmethod
     def read(self, event: Event) -> None: ...

@@ -59,8 +59,8 @@ class Chat(Completions):
     def _goes_on(self, part: JsonObject) -> bool:
         return any(item for key, item in as_object(part.get("delta")).items() if key != "role")
 
-    def _erase_text(self, part: JsonObject) -> None:
-        part["delta"] = {}
+    def _replace_text(self, part: JsonObject, text: str) -> None:
+        part["delta"] = {key: text if item else item for key, item in part["delta"].items()}
 
     def _says_nothing(self, value: Any, parts: list[JsonObject]) -> bool:
         for part in parts:

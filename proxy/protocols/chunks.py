@@ -47,10 +47,10 @@ class ChunkProtocol(Protocol):
         choices = self._choices.values()
         return len(choices) >= self._ask.choices and all(choice.ending or choice.finished for choice in choices)
 
-    def without_text(self, value: Any) -> Any:
+    def reword(self, value: Any, text: str) -> bool:
         part = value["choices"][0] if "choices" in value else value
-        self._erase_text(part)
-        return None if self._says_nothing(value, [part]) else value
+        self._replace_text(part, text)
+        return bool(text) or not self._says_nothing(value, [part])
 
     def read(self, event: Event) -> None:
         parts = self._parts(event)
@@ -142,8 +142,8 @@ class ChunkProtocol(Protocol):
             self._mend(event, part, self.text_key, "")
         self._write_text(event, part, self.text_key, joined(pieces, Text))
 
-    def _erase_text(self, part: JsonObject) -> None:
-        part[self.text_key] = ""
+    def _replace_text(self, part: JsonObject, text: str) -> None:
+        part[self.text_key] = text
 
     def _terminate(self, terminator: Event | None) -> None:
         """Write what ends the stream, where the last chunk does not."""

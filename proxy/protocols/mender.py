@@ -11,7 +11,7 @@ from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.wire import codec
-from proxy.wire.events import Event, Signal, Style, encode
+from proxy.wire.events import Event, Instead, Signal, Style, encode
 from proxy.wire.failure import Failure, engine_failure
 from proxy.wire.framer import Framer
 
@@ -58,10 +58,10 @@ class Mender:
                 at = end + len(event.raw) if event and event.raw else framer.next_boundary(data, end)
                 if event is None:
                     sent += map(self._read, framer.feed(data[end:at]))
-                elif not taken:
+                elif not isinstance(taken, Instead):
                     sent.append(self._read(event))
-                elif (rest := self.protocol.without_text(event.value)) is not None:
-                    sent.append(encode(rest, self.protocol.style))
+                elif self.protocol.reword(event.value, taken.text):
+                    sent.append(encode(event.value, self.protocol.style, event.name))
                 if at == len(data) or self.done or self.abort:
                     break
                 end, event, taken = framer.healthy_run(data, at, self.protocol.passes)
@@ -83,7 +83,7 @@ class Mender:
         try:
             self.protocol.end(None, orderly=False)
         except Failure as failure:
-            if intact and not self.has_text and Repair.RESCUE not in self.ledger.off:
+            if intact and self.ask.stream and not self.has_text and Repair.RESCUE not in self.ledger.off:
                 self.abort = Abort(failure)
                 return sent
             return sent + self._give_up(failure if intact else broke_off())

@@ -55,6 +55,11 @@ class Messages(BlockProtocol):
             return False
         return self._passes_into(block, text, in_place=block.index == value["index"])
 
+    def reword(self, value: Any, text: str) -> bool:
+        delta = value["delta"]
+        delta[_DELTAS[_DELTA_KINDS[delta["type"]]][1]] = text
+        return bool(text)
+
     def read(self, event: Event) -> None:
         value = as_object(event.value)
         kind = self._kind(event)

@@ -67,9 +67,9 @@ class OllamaGenerate(ChunkProtocol):
         }
         return Event(part), part
 
-    def _erase_text(self, part: JsonObject) -> None:
+    def _replace_text(self, part: JsonObject, text: str) -> None:
         said = part.get("message", part)
-        said["thinking" if said.get("thinking") else self.text_key] = ""
+        said["thinking" if said.get("thinking") else self.text_key] = text
 
     def _no_text(self) -> JsonObject:
         return {"response": ""}

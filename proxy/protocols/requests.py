@@ -70,6 +70,8 @@ def _wants_json(request: JsonObject) -> bool:
 
 
 def _thinking(request: JsonObject) -> bool | None:
+    if request.get("include_reasoning") is False:
+        return False  # the engine takes the reasoning out
     options = request.get("chat_template_kwargs")
     for source in (options, request) if isinstance(options, dict) else (request,):
         for key in ("enable_thinking", "thinking", "think", "thinking_mode", "reasoning", "reasoning_effort"):

@@ -22,7 +22,7 @@ from proxy.repairs.ledger import Ledger, Repair
 from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
-from proxy.wire.events import Event, Taken
+from proxy.wire.events import Event, Instead, Taken
 from proxy.wire.failure import Failure
 
 _DELTAS = {f"{shape.events}.delta": shape for shape in SHAPES}
@@ -57,10 +57,15 @@ class Responses(ItemProtocol):
             return False
         if taken := self._passes_into(block, text, in_place=in_place):
             part.heard.append(text)
-        if taken is True:
+        if sent := taken.text if isinstance(taken, Instead) else taken and text:
+            part.sent.append(sent)
+        if sent or taken is True:
             self._sequence = value["sequence_number"]
-            part.sent.append(text)
         return taken
+
+    def reword(self, value: Any, text: str) -> bool:
+        value["delta"] = text
+        return bool(text)
 
     def error_in(self, event: Event) -> Failure | None:
         value = as_object(event.value)
@@ -144,6 +149,7 @@ class Responses(ItemProtocol):
             return
         self._started, self._response = True, as_object(event.value.get("response"))
         self._mend(event, self._response, "output", [])
+        self._mend(event, event.value, "response", self._response)
         self._send(event)
 
     def _read_whole(self, event: Event) -> None:
@@ -198,7 +204,7 @@ class Responses(ItemProtocol):
             if part.start is None and not part.heard and shape.holder:
                 self._ledger.note(Repair.ENVELOPE)
             self._hear_part(block, part, text, event)
-        elif block.open or (block.kind != "call" and not block.heard):
+        elif block.open or (block.kind != "call" and not block.heard and block.index is None):
             self._open_part(block, part)
             self._mend(event, event.value, "delta", "")
             self._send_about(event, block, part)

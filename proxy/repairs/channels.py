@@ -6,6 +6,7 @@ a draft, and white space after a call.
 
 from collections.abc import Callable
 from enum import Enum, auto
+from itertools import takewhile
 from typing import NamedTuple
 
 from proxy.models.grammars.attempt import ParsedCall
@@ -99,6 +100,11 @@ class Channels:
                     del held[0]
         for item in held:
             self.text(item) if isinstance(item, str) else self.call(item)
+
+    def distrust_calls(self) -> None:
+        """The limit fell in text that may be reasoning, so a call that follows prose may be only a draft."""
+        if any(str(item).strip() for item in takewhile(lambda item: isinstance(item, str), self._undecided)):
+            self._undecided = [item if isinstance(item, str) else item.raw for item in self._undecided]
 
     def reject_drafts(self) -> None:
         drafts, self._drafts = self._drafts, []

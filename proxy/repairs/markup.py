@@ -63,6 +63,8 @@ class MarkupReader:
                 scan.cursor.put_back(raw)
                 return self._delivered
             scan.channels.text(raw)
+            if (yield from is_last(scan.cursor, 0, scan.lexicon.end_tokens)) and not scan.cursor.exhausted:
+                scan.cut_call |= attempt.name in attempt.tools  # only an end token stopped it
             if attempt.format.grammar != "messages":
                 scan.quoting.enter_broken_call(attempt.format.closer or attempt.format.call.close)
         except Cut:

@@ -36,7 +36,7 @@ def is_quoted(cursor: Cursor, length: int, quoting: Quoting, *, fences_may_dangl
     if place is Place.FENCE and fences_may_dangle:
         return (yield from _comes_first(cursor, length, rf"{closer}[`~]*[ \t\r]*\n", rf"{closer}\w"))
     if place is Place.SPAN or place is Place.QUOTE:
-        if quoting.before.removesuffix(" ").endswith(("`", *QUOTES)):
+        if quoting.before.rstrip().endswith(("`", *QUOTES)):
             return True
         if quoting.closer in "'’":
             closer = rf"(?<!\w){closer}|{closer}\W"
@@ -47,6 +47,8 @@ def is_quoted(cursor: Cursor, length: int, quoting: Quoting, *, fences_may_dangl
 def is_mentioned(cursor: Cursor, length: int, quoting: Quoting, *, may_end_a_sentence: bool = False) -> Reading[bool]:
     """It stands as a word among words. Call `is_quoted` first."""
     before = quoting.before[-1:]
+    is_subscript = cursor.text[cursor.at] == "[" and before.isascii() and (before.isalnum() or before == "_")
+    before = " " if is_subscript or before == "=" else before  # as in `ids[EOS] + 1` and `end=<eos>;`
     if not (before == " " or before in _WRAPPERS or _is_cjk(before)):
         return False
     after = yield from cursor.peek(1, length)

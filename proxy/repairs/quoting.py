@@ -11,7 +11,8 @@ QUOTES = {'"': '"', "'": "'", "“": "”", "„": "“", "‘": "’", "«": "�
 
 _LINE_HEAD = 64
 _FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?(`{3,}(?=[^`]*\Z)|~{3,})(.*)")
-_INLINE = re.compile(rf"\\.|`+|[{''.join({*QUOTES, *QUOTES.values()})}]")
+_INLINE = re.compile(rf"\\.|`+|</?code>|[{''.join({*QUOTES, *QUOTES.values()})}]")
+_OPENS_A_LONG_QUOTE = re.compile(r'[:=] ?(?:"""|"|“)\r?\Z')
 _JSON_QUOTE = re.compile(r'\\.|"', re.S)
 _BLOCKQUOTE = re.compile(r"[ \t]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?>")
 _INDENTED = re.compile(r" {4}| {0,3}\t")
@@ -102,15 +103,16 @@ class Quoting:
             self._code_may_follow = self._has_text and (blank or indented)
             self._has_text |= not blank
             self._span = "" if blank else self._span
-            self._line, self._line_is_whole, self._quote = "", True, ""
+            self._quote = self._quote if _OPENS_A_LONG_QUOTE.search(text[-8:]) else ""
+            self._line, self._line_is_whole = "", True
 
     def _scan_inline(self, text: str) -> None:
         for found in _INLINE.finditer(text):
             mark, start = found[0], found.start()
             if self._span:
                 self._span = "" if mark.removeprefix("\\") == self._span else self._span
-            elif mark[0] == "`":
-                self._span = mark
+            elif mark[0] == "`" or mark == "<code>":
+                self._span = mark.replace("<", "</")
             elif mark == self._quote:
                 is_apostrophe = mark in "'’" and text[found.end() : found.end() + 1].isalpha()
                 self._quote = self._quote if is_apostrophe else ""

@@ -14,7 +14,7 @@ from proxy.repairs.markers import read_echo, read_past_the_end, read_token
 from proxy.repairs.markup import MarkupReader
 from proxy.repairs.reasoning import ReasoningReader
 from proxy.repairs.scan import Scan
-from proxy.wire.events import Taken
+from proxy.wire.events import Instead, Taken
 
 _BATCH = 32
 _LONGEST_TOKEN = 1024
@@ -40,19 +40,25 @@ class TextReader:
 
     @property
     def holding(self) -> bool:
-        return self.scan.channels.holding or not (self._reading is None or self.scan.ended or self._is_caught_up())
+        if self._unread or self.scan.channels.holding:
+            return True
+        return not (self._reading is None or self.scan.ended or self._is_caught_up())
 
     def passes(self, text: str) -> Taken:
-        """Take `text` if it needs no repair, or can only add to what is held. Nearly every token goes this way."""
+        """Take `text` if it completes no mark, or can only add to what is held. Nearly every token goes this way."""
         if not self.idle:
             return self._holds(text)
-        lexicon = self.scan.lexicon
-        if lexicon.could_start(text) and lexicon.find(text, 0, final=False)[0] < len(text):
-            return False
-        self._recent.append(text)
+        lexicon, free = self.scan.lexicon, text
+        if self._unread or lexicon.could_start(text):
+            free = "".join(self._unread) + text
+            place, mark = lexicon.find(free, 0, final=False)
+            if mark:
+                return False
+            free, self._unread = free[:place], [free[place:]] if place < len(free) else []
+        self._recent.append(free)
         if len(self._recent) > _BATCH:
             self._file_recent()
-        return True
+        return free == text or Instead(free)
 
     def feed(self, text: str) -> int:
         """Return how many characters were read, those that `passes` had held included."""
@@ -99,7 +105,7 @@ class TextReader:
         ):
             return False
         self._unread.append(text)
-        return "held"
+        return Instead("")
 
     def _has_no_mark(self, text: str) -> bool:
         return not self.scan.lexicon.could_start(text)

@@ -129,6 +129,8 @@ class Turn:
             reader.settle()
 
     def _close(self, *, natural: bool, may_be_cut: bool) -> None:
+        if not (natural or self.content.scan.cut_call):
+            self.content.scan.channels.distrust_calls()
         for reader in self._readers():
             reader.scan.channels.close(natural=natural, has_calls=bool(self.calls.count))
         self.calls.close(may_be_cut=may_be_cut)

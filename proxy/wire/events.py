@@ -7,9 +7,6 @@ from typing import Any, Literal
 from proxy.wire import codec
 
 WireFault = Literal["framing", "json", "utf8"]
-# Whether an event was taken without being read in full: not at all, to go on as it is, or with its text held back.
-Taken = bool | Literal["held"]
-
 # Legal inside a JSON string, but Ollama's Python client takes them for line ends.
 LINE_SEPARATORS = {"\x85".encode(): rb"\u0085", "\u2028".encode(): rb"\u2028", "\u2029".encode(): rb"\u2029"}
 
@@ -34,6 +31,17 @@ class Event:
     raw: bytes | None = None  # the engine's bytes, for as long as they still say `value`
     name: str | None = None
     faults: tuple[WireFault, ...] = ()
+
+
+@dataclass(slots=True)
+class Instead:
+    """The text to send in place of an event's own, since some is held back or some that was held is released."""
+
+    text: str
+
+
+# Whether an event was taken without being read in full: not at all, to go on as it is, or with other text.
+Taken = bool | Instead
 
 
 def encode(value: Any, style: Style, name: str | None = None) -> bytes:

@@ -44,6 +44,9 @@ def test_residue_goes_and_the_turn_ends(model, text, expected):
         ("qwen3", "Not ours: a<|eot_id|>b <|made_up|> 1 < 2 <|im_"),
         ("qwen3", "\n\n  indented \n\n"),
         ("qwen3", "Reasoning sits between <think> and </think>."),
+        ("kimi-k2", "Take ids[EOS] + 1, or set end=<|im_end|>; then stop."),
+        ("qwen3", f"See <code>{CALL.replace(chr(10), '')}</code> there."),
+        ("qwen3", f'It said: "\n{CALL}\n"'),
         ("unknown", "The price was <s>50</s>"),
         ("gpt-oss", "analysis of the data shows nothing."),
         ("muse-glimmer", "to=value sets the target."),
@@ -232,3 +235,25 @@ def test_usage_still_arrives_after_an_end_token():
     sent = run(mender_for(), [speech.chat_stream({"content": "a<|im_end|>"}).replace(speech.DONE, usage + speech.DONE)])
     assert hear("chat", sent).text == "a"
     assert sent.endswith(usage + speech.DONE)
+
+
+@pytest.mark.parametrize("text", [CALL.replace("}}", "}"), CALL.replace("}}", "}}}")])
+def test_whole_arguments_count_whatever_the_envelopes_brace(text):
+    answer = says(text, tools=TOOLS)
+    assert (answer.text, answer.calls) == ("", F)
+
+
+def test_an_end_token_inside_a_call_leaves_it_cut():
+    answer = says('<tool_call>{"name":"f","arguments":{"x":12<|im_end|>', tools=TOOLS)
+    assert (answer.text, answer.calls, answer.finish) == ('<tool_call>{"name":"f","arguments":{"x":12', [], "length")
+
+
+def test_a_call_in_what_may_be_reasoning_does_not_run_when_the_limit_falls():
+    answer = says(f"I could send {CALL} but", model=PREFILLED, tools=TOOLS, cut=True)
+    assert (answer.text, answer.calls) == (f"I could send {CALL} but", [])
+
+
+def test_asking_for_reasoning_does_not_prove_that_the_template_opened_it():
+    facts = Facts(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
+    answer = says("Plain.", ["chat"], model="default", facts=facts, reasoning_effort="high")
+    assert (answer.reasoning, answer.text) == ("", "Plain.")

@@ -38,6 +38,9 @@ def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
             value = yield from _value(cursor)
             if key == "id" and value.startswith('"'):
                 call_id = codec.loads_text(value)
+        is_whole = attempt.name and arguments and not row.bracketed
+        if is_whole and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
+            break  # only the envelope's own brace is missing
         if (yield from cursor.expect(",", "}")) == "}":
             break
     if arguments is None and attempt.bare:

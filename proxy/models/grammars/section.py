@@ -90,7 +90,7 @@ def _after_call(attempt: Attempt) -> Reading[bool]:
 
 
 def _closer(attempt: Attempt) -> Reading[None]:
-    """Read the section's closer, with any stray closing tags that stand before it."""
+    """Read the section's closer, with any stray closing tags or braces that stand before it."""
     cursor, closers, offset = attempt.cursor, attempt.format.closer, 0
     for _ in range(_MOST_STRAY_TAGS if closers else 0):
         offset = yield from cursor.gap(offset)
@@ -99,6 +99,9 @@ def _closer(attempt: Attempt) -> Reading[None]:
             while (yield from cursor.accept(*closers)):
                 pass
             return
+        if (yield from cursor.peek(1, offset)) == "}":
+            offset += 1
+            continue
         stray = yield from cursor.peek_run(_CLOSING_TAG, offset)
         if len(stray) < len("</a") or (yield from cursor.peek(1, offset + len(stray))) != ">":
             return
