@@ -244,6 +244,9 @@ class Responses(ItemProtocol):
 
     def _read_item(self, event: Event, *, done: bool) -> None:
         body = as_object(event.value.get("item"))
+        if not body:
+            self._ledger.note(Repair.ENVELOPE)
+            return
         if not done:
             self._register(event.value, body, event)
             return
