@@ -233,6 +233,12 @@ class Settings(Destination):
     formats: dict[str, Format] = {}
     """Further tool formats."""
 
+    @model_validator(mode="after")
+    def _is_no_loop(self) -> Self:
+        if f"http://{self.listen}" in (self.upstream, *(rule.upstream for rule in self.models)):
+            raise ValueError(f"the upstream is wiremend's own address, {self.listen}")
+        return self
+
     def rule_for(self, model: str) -> Rule:
         return next((rule for rule in self.models if rule.matches(model)), NO_RULE)
 

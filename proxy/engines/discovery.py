@@ -7,7 +7,7 @@ import asyncio
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,10 +53,16 @@ class Discovery:
             entry.fresh_until = 0
         elif entry and time.monotonic() < entry.fresh_until:
             return entry
-        return await self._known((url, model), lambda entry: self._ask_engine(entry, prober(), model))
+        return await _briefly_awaited(self._entry((url, model), lambda entry: self._ask_engine(entry, prober(), model)))
 
     async def about_files(self, source: str) -> Facts | None:
-        return (await self._known(("", source), lambda entry: self._read_files(entry, source))).facts
+        return (await _briefly_awaited(self._files_entry(source))).facts
+
+    def read_files(self, sources: Iterable[str]) -> None:
+        """Begin to read them afresh, since a download would outlast the first request's patience."""
+        self.doubt("")
+        for source in sources:
+            self._files_entry(source)
 
     def doubt(self, url: str) -> None:
         """The engine went away, and may come back with another model."""
@@ -64,17 +70,16 @@ class Discovery:
             if entry_url == url:
                 entry.fresh_until = 0
 
-    def forget_files(self) -> None:
-        self.doubt("")
-
     async def close(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def _known(
-        self, key: tuple[str, str], refresh: Callable[[Knowledge], Coroutine[Any, Any, None]]
-    ) -> Knowledge:
+    def _files_entry(self, source: str) -> Knowledge:
+        return self._entry(("", source), lambda entry: self._read_files(entry, source))
+
+    def _entry(self, key: tuple[str, str], refresh: Callable[[Knowledge], Coroutine[Any, Any, None]]) -> Knowledge:
+        """Return the entry, and begin to refresh it if it is stale."""
         entry, now = self._entries.get(key), time.monotonic()
         if entry is None:
             entry = self._entries[key] = Knowledge()
@@ -88,8 +93,6 @@ class Discovery:
             entry.task, entry.wait_until = asyncio.create_task(refresh(entry)), 0 if entry.was_slow else now + PATIENCE
             self._tasks.add(entry.task)
             entry.task.add_done_callback(lambda task: self._finished(entry, task, now))
-        if entry.task and now < entry.wait_until:
-            await asyncio.wait([entry.task], timeout=entry.wait_until - now)
         return entry
 
     def _finished(self, entry: Knowledge, task: asyncio.Task[None], began: float) -> None:
@@ -130,6 +133,12 @@ class Discovery:
     async def _read_files(entry: Knowledge, source: str) -> None:
         entry.facts = await asyncio.to_thread(read_facts, source)
         entry.fresh_until = float("inf")
+
+
+async def _briefly_awaited(entry: Knowledge) -> Knowledge:
+    if entry.task and (patience := entry.wait_until - time.monotonic()) > 0:
+        await asyncio.wait([entry.task], timeout=patience)
+    return entry
 
 
 def _credentials(prober: Prober) -> int:

@@ -20,7 +20,7 @@ from proxy.wire.failure import Failure, engine_failure
 State = Literal["stopped", "starting", "ready", "failed"]
 
 _FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.25, 30.0
-_STABLE_AFTER = 60.0
+_STABLE_AFTER = 10.0  # an engine that was ready for this long is in no crash loop
 
 log = logging.getLogger("wiremend")
 
@@ -102,11 +102,8 @@ class ManagedEngine:
             await rival.stop()
         while True:
             await asyncio.sleep(self._back_off)
-            began = time.monotonic()
             self._back_off = min(_LONGEST_BACK_OFF, self._back_off * 2 or _FIRST_BACK_OFF)
             await self._run_once()
-            if time.monotonic() - began > _STABLE_AFTER:
-                self._back_off = _FIRST_BACK_OFF
             if self.state == "failed" and not (self.starts_at_once or self._outcome):
                 self._life = None  # the next request tries again
                 return
@@ -128,7 +125,9 @@ class ManagedEngine:
         log.info("The engine for %s is ready.", self.name)
         self._announce(running)
         try:
-            trouble = await self._watch(running)
+            ready_at, trouble = time.monotonic(), await self._watch(running)
+            if time.monotonic() - ready_at > _STABLE_AFTER:
+                self._back_off = _FIRST_BACK_OFF
             self.running, self.state = None, "starting"
             log.error("The engine for %s %s. Its last lines:\n%s", self.name, trouble, running.child.last_lines())
         except asyncio.CancelledError:

@@ -65,7 +65,7 @@ class Gateway:
         self.routing = Routing(settings, self.supervisor)
         self._access = Access(settings)
         self._lines.as_json = settings.log_format == "json"
-        self._services.discovery.forget_files()
+        self._services.discovery.read_files(rule.tokenizer for rule in settings.models if rule.tokenizer)
         if not settings.inspect:
             self._inspector.captures.clear()
 

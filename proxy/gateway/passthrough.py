@@ -1,7 +1,5 @@
 """Every other path: streamed both ways, untouched. Only a JSON body is read first, for the gate and the routing."""
 
-import asyncio
-import contextlib
 from typing import Any
 
 import aiohttp
@@ -11,16 +9,13 @@ from proxy.gateway.downstream import drain
 from proxy.gateway.gate import admit, let_continue, read_body
 from proxy.gateway.routing import LONGEST_MODEL_NAME, Target
 from proxy.gateway.services import Services
-from proxy.gateway.upstream import base_url, end_to_end, explain, url_for
+from proxy.gateway.upstream import base_url, end_to_end
 from proxy.gateway.visit import Visit
+from proxy.gateway.websocket import relay_websocket
 from proxy.wire.failure import engine_failure
 
 # Engines read these as JSON whatever the Content-Type says, and `curl -d` says it is a form.
 _JSON_PATHS = ("embeddings", "embedding", "embed", "rerank", "reranking", "tokenize", "count_tokens", "infill", "show")
-_HANDSHAKE = ("Sec-WebSocket-Key", "Sec-WebSocket-Version", "Sec-WebSocket-Extensions", "Sec-WebSocket-Protocol")
-_UNSENDABLE_CLOSE_CODES = (None, 1005, 1006, 1015)
-
-Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 async def pass_through(visit: Visit, services: Services) -> web.StreamResponse:
@@ -42,7 +37,7 @@ async def pass_through(visit: Visit, services: Services) -> web.StreamResponse:
         await target.engine.acquire()
     try:
         if request.headers.get("Upgrade", "").lower() == "websocket":
-            return await _relay_websocket(visit, target, services)
+            return await relay_websocket(visit, target, services)
         return await _relay(visit, target, services, data, dropped)
     finally:
         if target.engine:
@@ -85,39 +80,3 @@ async def _relay(
                 raise
             raise engine_failure("broken_stream", "The engine's response broke off.") from None
     return response
-
-
-async def _relay_websocket(visit: Visit, target: Target, services: Services) -> web.StreamResponse:
-    request, base, limit = visit.request, await base_url(target), visit.routing.settings.limits.request_bytes
-    offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()]
-    headers = services.upstream.headers(visit, target, *_HANDSHAKE)
-    try:
-        async with asyncio.timeout(visit.routing.settings.timeouts.idle):
-            engine = await services.upstream.unpooled.ws_connect(
-                url_for(base, request), headers=headers, protocols=offered, max_msg_size=limit, **target.options
-            )
-    except aiohttp.WSServerHandshakeError as refusal:
-        status = refusal.status if refusal.status >= 400 else 502
-        raise engine_failure(
-            "websocket_refused", f"The engine refused the WebSocket with status {refusal.status}.", status
-        ) from None
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise explain(error, base, request) from None
-    client = web.WebSocketResponse(protocols=[engine.protocol] if engine.protocol else (), max_msg_size=limit)
-    async with engine:
-        await client.prepare(request)
-        visit.relayed = client
-        await asyncio.gather(_pump(client, engine), _pump(engine, client))
-    return client
-
-
-async def _pump(source: Socket, sink: Socket) -> None:
-    reason = b""
-    with contextlib.suppress(ConnectionError):
-        while (message := await source.receive()).type in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
-            await (sink.send_str(message.data) if isinstance(message.data, str) else sink.send_bytes(message.data))
-        reason = (message.extra or "").encode()
-    code = source.close_code
-    await sink.close(
-        code=aiohttp.WSCloseCode.GOING_AWAY if code in _UNSENDABLE_CLOSE_CODES else code or 1000, message=reason
-    )

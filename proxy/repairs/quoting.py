@@ -74,6 +74,12 @@ class Quoting:
         self._catch_up()
         self._awaited = closers
 
+    def read_whole_lines(self) -> None:
+        lines, line_end, rest = "".join(self.unread).rpartition("\n")
+        self.unread = [lines + line_end if line_end else rest]
+        self._catch_up()
+        self.unread += [rest] if line_end else []
+
     def _catch_up(self) -> None:
         text = "".join(self.unread)
         self.unread.clear()

@@ -22,7 +22,6 @@ class ReasoningReader:
         scan, thinking, cursor = self._scan, self._thinking, self._scan.cursor
         if thinking is None or scan.ask.raw or Repair.REASONING in scan.ledger.off:
             return
-        prefilled = self._may_be_prefilled()
         if thinking.wordy:
             if opener := (yield from cursor.peek_any(thinking.open)):
                 scan.channels.doubt(opener)
@@ -31,7 +30,7 @@ class ReasoningReader:
         gap = yield from cursor.gap()
         if (yield from cursor.peek_any(thinking.open, gap)):
             cursor.take(gap)
-        elif not prefilled or (scan.ask.wants_json and (yield from cursor.peek(1, gap)) in ("{", "[")):
+        elif not self._may_be_prefilled() or (scan.ask.wants_json and (yield from cursor.peek(1, gap)) in ("{", "[")):
             return
         elif scan.profile.prefill_is_certain:
             scan.ledger.note(Repair.REASONING)

@@ -8,6 +8,9 @@ from proxy.repairs.lexicon import Lexicon
 from proxy.repairs.profile import Profile
 from proxy.repairs.quoting import Quoting
 
+_MOST_REMEMBERED = 1 << 22  # characters; beyond any real answer, so an endless stream takes no more memory
+_FORGOTTEN = "\0"  # no text that repeats the answer starts with this
+
 
 class Scan:
     def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, lexicon: Lexicon, channels: Channels) -> None:
@@ -24,6 +27,14 @@ class Scan:
         self.engine_reasons = False  # the engine sent a reasoning field, so content is content
         self.may_be_echo = False  # the text repeats a prompt, and we can't tell how far
         self.cut_call = False  # the text ended inside a call
+        self._remembered = 0
+
+    def hear(self, text: str) -> None:
+        self.heard.append(text)
+        self._remembered += len(text)
+        if self._remembered > _MOST_REMEMBERED:
+            self.heard, self._remembered = [_FORGOTTEN], 0
+            self.quoting.read_whole_lines()
 
     def keep(self, length: int) -> None:
         """Pass on what was read, and `length` more characters, as text."""

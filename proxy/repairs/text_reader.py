@@ -70,7 +70,7 @@ class TextReader:
         if self._reading is None:
             scan.cursor.closed = False
             self._reading = self._read(first=not scan.heard and scan.channels.mode is Mode.CONTENT)
-        scan.heard.append(text)
+        scan.hear(text)
         if not scan.runs_on:
             scan.cursor.feed(text)
             next(self._reading, None)
@@ -116,7 +116,7 @@ class TextReader:
     def _file_recent(self) -> None:
         text = "".join(self._recent)
         self._recent.clear()
-        self.scan.heard.append(text)
+        self.scan.hear(text)
         self.scan.quoting.unread.append(text)
 
     def _read(self, *, first: bool) -> Reading[None]:

@@ -52,6 +52,7 @@ class Turn:
         if text:
             self.thoughts = self.thoughts or self._reader("reasoning", Mode.REASONING)
             self.content.scan.engine_reasons = True
+            self.content.scan.channels.decide(Mode.CONTENT)
             self.content.read_closely()  # its next text ends this reasoning
             self._feed(self.thoughts, text)
 

@@ -257,3 +257,8 @@ def test_asking_for_reasoning_does_not_prove_that_the_template_opened_it():
     facts = Facts(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
     answer = says("Plain.", ["chat"], model="default", facts=facts, reasoning_effort="high")
     assert (answer.reasoning, answer.text) == ("", "Plain.")
+
+
+def test_a_fence_is_remembered_after_its_text_is_forgotten():
+    lines = ["```\n", *["x" * 999 + "\n"] * 5000, "a<|im_end|>b\n```\n"]
+    assert say([*lines, "<|im_end|>c"]).text == "".join(lines)

@@ -43,6 +43,7 @@ def load(tmp_path, text):
         ("upstream: a\nupstream: b", "w.yaml:2: upstream: this key is given twice"),
         ("upstream: http://a/v1/chat/completions", "base URL"),
         ("upstream_key_env: sk-123", "Give its name, not the key"),
+        ("upstream: 127.0.0.1:8400", "wiremend's own address"),
         ("api_keys:", "expected a list"),
         ("- a", "expected keys and values"),
         ("listen: caf\xe9".encode("latin-1"), "Save the file as UTF-8"),
