@@ -2,24 +2,38 @@
 
 import asyncio
 import contextlib
+import ctypes
+import gc
 import time
 
 from proxy.gateway.app import Gateway
 from proxy.gateway.visit import Visit
 from proxy.wire.failure import engine_failure
 
+_CROWD = 256  # requests in flight, after which memory is worth giving back
 _WAIT_FOR_TERMINATOR = 5.0  # a held finish reason must not wait long on an engine that never ends its stream
 
 
 async def sweep_forever(gateway: Gateway) -> None:
+    peak = 0
     while True:
         timeouts = gateway.routing.settings.timeouts
         await asyncio.sleep(min(1.0, timeouts.keep_alive / 4, timeouts.idle / 4))
         now = time.monotonic()
+        peak = max(peak, len(gateway.visits))
+        if peak >= _CROWD and not gateway.visits:
+            peak = 0
+            _give_memory_back()
         for visit in list(gateway.visits):
             _watch_engine(visit, now)
             with contextlib.suppress(ConnectionError):
                 await _keep_alive(visit, now)
+
+
+def _give_memory_back() -> None:
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps freed pages until it is asked
+        trim(0)
 
 
 def _watch_engine(visit: Visit, now: float) -> None:

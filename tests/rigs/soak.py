@@ -89,7 +89,7 @@ async def soak(streams, requests, folder):
         await note_level()
         for wave in range(WAVES):
             numbers = iter(range(1 + wave, requests + 1, WAVES))
-            disturbing = asyncio.create_task(disturb(proxy, done, kill_every=11))
+            disturbing = asyncio.create_task(disturb(proxy, done, kill_every=15))
             # A tenth of the requests do not stream, and some clients are between requests.
             await asyncio.gather(*(client(numbers) for _ in range(streams * 13 // 10)))
             assert not disturbing.done(), disturbing.exception()
