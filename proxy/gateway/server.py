@@ -43,12 +43,12 @@ async def serve(settings: Settings, path: Path | None, load: Callable[[], Settin
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.reload)
-        runner = await listen(gateway)
-        stack.push_async_callback(runner.cleanup)
         default = gateway.routing.default
         first_start = asyncio.create_task(_first_start(default.engine if default else None, signalled))
         for task in (first_start, *map(asyncio.create_task, (sweep_forever(gateway), reloader.watch_forever()))):
             stack.callback(task.cancel)
+        runner = await listen(gateway)
+        stack.push_async_callback(runner.cleanup)
         gc.freeze()  # what exists now lives for good, so collections need not look at it
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         gc.enable()

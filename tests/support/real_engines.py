@@ -21,7 +21,7 @@ from tests.support.running_proxy import free_port, missing, need_program
 _RENAMED_TEMPLATE = (
     "{{ range .Messages }}<|turn_start|>{{ .Role }}\n{{ .Content }}<|turn_end|>\n{{ end }}<|turn_start|>assistant\n"
 )
-SMALL = ["-t", "1", "-c", "2048", "-np", "1"]
+SMALL = ["-t", "1", "-c", "2048", "-np", "1", "--no-cache-prompt"]  # with the cache, equal requests may differ
 SMALL_PYTHON = ["--n_threads", "1", "--n_threads_batch", "1", "--n_ctx", "1024"]
 
 
