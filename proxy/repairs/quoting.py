@@ -1,4 +1,4 @@
-"""Where the text stands: in code, a blockquote, quotation marks or a JSON string.
+"""Where the text stands: in code, a comment, a blockquote, quotation marks or a JSON string.
 
 Text is only stored until a mark turns up, so answers without marks cost nothing here. Marks fall at the same places
 however the text was cut, and so do the scans.
@@ -11,7 +11,12 @@ QUOTES = {'"': '"', "'": "'", "“": "”", "„": "“", "‘": "’", "«": "�
 
 _LINE_HEAD = 64
 _FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?(`{3,}(?=[^`]*\Z)|~{3,})(.*)")
-_INLINE = re.compile(rf"\\.|`+|</?code>|[{''.join({*QUOTES, *QUOTES.values()})}]")
+_HTML_CLOSERS = {"<code": "</code>", "<pre": "</pre>", "<blockquote": "</blockquote>", "<!--": "-->"}
+_HTML_BLOCK = re.compile(r" {0,3}(?=<pre|<blockquote|<!--)")  # as in Markdown, these outlast a blank line
+_INLINE = re.compile(
+    rf"\\[^<-]|`+|<(?:code|pre|blockquote)(?![^\s>])|<!--|{'|'.join(_HTML_CLOSERS.values())}"
+    rf"|[{''.join({*QUOTES, *QUOTES.values()})}]"
+)
 _OPENS_A_LONG_QUOTE = re.compile(r'[:=] ?(?:"""|"|“)\r?\Z')
 _JSON_QUOTE = re.compile(r'\\.|"', re.S)
 _BLOCKQUOTE = re.compile(r"[ \t]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?>")
@@ -24,7 +29,7 @@ class Place(Enum):
     FENCE = auto()
     SPAN = auto()  # opened; whether it closes is still to be seen
     QUOTE = auto()  # likewise
-    EXAMPLE = auto()  # a blockquote or indented code
+    EXAMPLE = auto()  # a blockquote, indented code, or after an escaping backslash
     DATA = auto()  # a string of requested JSON
 
 
@@ -36,6 +41,7 @@ class Quoting:
         self._json = json
         self._in_string = False
         self._fence = self._span = self._quote = ""
+        self._span_is_block = False
         self._line = ""
         self._line_is_whole = True
         self._code_may_follow = False  # the last line was blank or indented code, and text came before it
@@ -47,7 +53,7 @@ class Quoting:
         self.closer = self._fence or self._span or self._quote
         if self._in_string:
             return Place.DATA
-        if self._fence:
+        if self._fence or self._span_is_block:
             return Place.FENCE
         if self._span:
             return Place.SPAN
@@ -55,7 +61,7 @@ class Quoting:
             return Place.QUOTE
         if _BLOCKQUOTE.match(self._line) or (self._code_may_follow and _INDENTED.match(self._line)):
             return Place.EXAMPLE
-        return Place.PROSE
+        return Place.EXAMPLE if self.before.endswith("\\") else Place.PROSE
 
     @property
     def at_line_start(self) -> bool:
@@ -93,7 +99,7 @@ class Quoting:
         self._scan(last, ended=False)
 
     def _scan(self, text: str, *, ended: bool) -> None:
-        fence = _FENCE.match(text) if not self._line else None
+        fence = _FENCE.match(text) if not (self._line or self._span_is_block) else None
         if fence and not self._fence:
             self._fence, self._span = fence[1], ""
         elif fence and fence[1].startswith(self._fence) and not fence[2].strip():
@@ -108,17 +114,20 @@ class Quoting:
             indented = self._code_may_follow and _INDENTED.match(self._line) is not None
             self._code_may_follow = self._has_text and (blank or indented)
             self._has_text |= not blank
-            self._span = "" if blank else self._span
+            self._span = "" if blank and not self._span_is_block else self._span
             self._quote = self._quote if _OPENS_A_LONG_QUOTE.search(text[-8:]) else ""
             self._line, self._line_is_whole = "", True
 
     def _scan_inline(self, text: str) -> None:
+        block = None if self._line else _HTML_BLOCK.match(text)
         for found in _INLINE.finditer(text):
             mark, start = found[0], found.start()
             if self._span:
-                self._span = "" if mark.removeprefix("\\") == self._span else self._span
-            elif mark[0] == "`" or mark == "<code>":
-                self._span = mark.replace("<", "</")
+                if mark.removeprefix("\\") == self._span:
+                    self._span, self._span_is_block = "", False
+            elif mark[0] == "`" or mark in _HTML_CLOSERS:
+                self._span = _HTML_CLOSERS.get(mark, mark)
+                self._span_is_block = block is not None and block.end() == start
             elif mark == self._quote:
                 is_apostrophe = mark in "'’" and text[found.end() : found.end() + 1].isalpha()
                 self._quote = self._quote if is_apostrophe else ""

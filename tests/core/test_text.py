@@ -46,6 +46,12 @@ def test_residue_goes_and_the_turn_ends(model, text, expected):
         ("qwen3", "Reasoning sits between <think> and </think>."),
         ("kimi-k2", "Take ids[EOS] + 1, or set end=<|im_end|>; then stop."),
         ("qwen3", f"See <code>{CALL.replace(chr(10), '')}</code> there."),
+        ("qwen3", f'See <code class="xml">{CALL}</code> or <pre>{CALL}</pre> there.'),
+        ("qwen3", f"<pre>\nlog\n\n{CALL}\n\n</pre>"),
+        ("qwen3", f"<blockquote>\n\n{CALL}\n\n</blockquote>"),
+        ("qwen3", f"Left out: <!-- {CALL} -->"),
+        ("qwen3", f"<!-- not now:\n```\nx\n```\n\n{CALL}\n-->"),
+        ("qwen3", f"Write \\{CALL}"),
         ("qwen3", f'It said: "\n{CALL}\n"'),
         ("unknown", "The price was <s>50</s>"),
         ("gpt-oss", "analysis of the data shows nothing."),
@@ -65,6 +71,21 @@ def test_residue_goes_and_the_turn_ends(model, text, expected):
 def test_healthy_or_doubtful_text_is_kept_whole(model, text):
     answer = says(text, model=model, tools=TOOLS)
     assert (answer.text, answer.reasoning, answer.calls, answer.finish) == (text, "", [], "stop")
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "I will add a <pre> block.\n\n",
+        "<pre>\n\nC:\\</pre>\n",
+        "<!-- a plan -->",
+        "<preview> is ready.\n",
+        "It is in C:\\\n",
+    ],
+)
+def test_a_call_after_html_or_a_backslash_is_still_a_call(prose):
+    answer = says(prose + hermes("f", x="</pre> -->"), tools=TOOLS)
+    assert (answer.text, answer.calls) == (prose, [("f", {"x": "</pre> -->"})])
 
 
 def test_the_role_word_goes_with_its_header():
