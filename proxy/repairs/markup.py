@@ -9,7 +9,7 @@ from proxy.models.schema import Format
 from proxy.repairs.channels import FoundCall, Mode
 from proxy.repairs.ledger import Repair
 from proxy.repairs.lexicon import Mark
-from proxy.repairs.mentions import is_last, is_quoted
+from proxy.repairs.mentions import is_in_long_quotation, is_last, is_quoted
 from proxy.repairs.quoting import Place
 from proxy.repairs.scan import Scan
 
@@ -33,10 +33,16 @@ class MarkupReader:
             tools = {}  # read it all the same, or its own quotes would seem to end the quotation
         elif scan.quoting.in_broken_call:
             return False
-        elif scan.quoting.place() is Place.EXAMPLE or Repair.TOOL_MARKUP in scan.ledger.off:
+        elif (
+            scan.quoting.place() is Place.EXAMPLE
+            or Repair.TOOL_MARKUP in scan.ledger.off
+            or (yield from is_in_long_quotation(scan.cursor, len(mark.spelling), scan.quoting))
+        ):
             tools = {}
         for row in mark.opens_calls:
             if (yield from self.read_attempt(Attempt(scan.cursor, row, tools), mark.spelling)):
+                if not tools:
+                    scan.quoting.pass_over_markup()
                 return True
         return False
 

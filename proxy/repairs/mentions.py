@@ -13,6 +13,7 @@ _WRAPPERS = QUOTES | dict(zip("([{（【《*_~|", ")]}）】》*_~|", strict=Tru
 _PUNCTUATION = tuple(".,;:!?)]}…。，、；：！？）")
 _SENTENCE_ENDS = tuple(".!?。！？")
 _MOST_TRAILING_TOKENS = 8
+_BLANK_LINE = r"\n[ \t\r]*\n"
 
 
 def is_last(cursor: Cursor, length: int, end_tokens: tuple[str, ...]) -> Reading[bool]:
@@ -40,8 +41,16 @@ def is_quoted(cursor: Cursor, length: int, quoting: Quoting, *, fences_may_dangl
             return True
         if quoting.closer in "'’":
             closer = rf"(?<!\w){closer}|{closer}\W"
-        return (yield from _comes_first(cursor, length, closer, r"\n[ \t\r]*\n" if place is Place.SPAN else r"\n"))
+        return (yield from _comes_first(cursor, length, closer, _BLANK_LINE if place is Place.SPAN else r"\n"))
     return place is Place.FENCE or place is Place.DATA
+
+
+def is_in_long_quotation(cursor: Cursor, length: int, quoting: Quoting) -> Reading[bool]:
+    """A quotation is open, and closes in this paragraph with a mark that is not part of the call's own syntax."""
+    if not (closer := quoting.paragraph_closer):
+        return False
+    after_markup, after_words = rf"[>\]}}\n]{closer}(?:[^,}}\]]|, \w)", rf"[\w.,!?]{closer}[\s.;]"
+    return (yield from _comes_first(cursor, length, f"{after_markup}|{after_words}", _BLANK_LINE))
 
 
 def is_mentioned(cursor: Cursor, length: int, quoting: Quoting, *, may_end_a_sentence: bool = False) -> Reading[bool]:

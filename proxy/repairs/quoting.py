@@ -38,6 +38,7 @@ class Quoting:
         self.unread: list[str] = []
         self.before = ""  # the last two characters
         self.closer = ""  # what would end the fence, span or quotation
+        self._left_open = ""  # the closer of a quotation from an earlier line of this paragraph
         self._json = json
         self._in_string = False
         self._fence = self._span = self._quote = ""
@@ -64,6 +65,11 @@ class Quoting:
         return Place.EXAMPLE if self.before.endswith("\\") else Place.PROSE
 
     @property
+    def paragraph_closer(self) -> str:
+        """What would end a quotation that may run over several lines, or may be a stray mark."""
+        return self._quote or self._left_open
+
+    @property
     def at_line_start(self) -> bool:
         return self._line_is_whole and not self._line.strip()
 
@@ -79,6 +85,10 @@ class Quoting:
         """What follows, up to one of `closers`, may still be that call's arguments."""
         self._catch_up()
         self._awaited = closers
+
+    def pass_over_markup(self) -> None:
+        """Its own quotes are not scanned, but its line must not seem blank."""
+        self.unread.append(".")
 
     def read_whole_lines(self) -> None:
         lines, line_end, rest = "".join(self.unread).rpartition("\n")
@@ -115,6 +125,7 @@ class Quoting:
             self._code_may_follow = self._has_text and (blank or indented)
             self._has_text |= not blank
             self._span = "" if blank and not self._span_is_block else self._span
+            self._left_open = "" if blank else self.paragraph_closer
             self._quote = self._quote if _OPENS_A_LONG_QUOTE.search(text[-8:]) else ""
             self._line, self._line_is_whole = "", True
 
@@ -122,6 +133,7 @@ class Quoting:
         block = None if self._line else _HTML_BLOCK.match(text)
         for found in _INLINE.finditer(text):
             mark, start = found[0], found.start()
+            is_apostrophe = mark in "'’" and text[found.end() : found.end() + 1].isalpha()
             if self._span:
                 if mark.removeprefix("\\") == self._span:
                     self._span, self._span_is_block = "", False
@@ -129,11 +141,13 @@ class Quoting:
                 self._span = _HTML_CLOSERS.get(mark, mark)
                 self._span_is_block = block is not None and block.end() == start
             elif mark == self._quote:
-                is_apostrophe = mark in "'’" and text[found.end() : found.end() + 1].isalpha()
                 self._quote = self._quote if is_apostrophe else ""
-            elif mark in QUOTES and not self._quote:
-                previous = text[start - 1] if start else self.before[-1:]
-                if not mark.isascii() or not (
-                    previous.isascii() and (previous.isalnum() or previous in tuple(".,!?)"))
-                ):
-                    self._quote = QUOTES[mark]
+            elif not self._quote and _opens_quotation(mark, text[start - 1] if start else self.before[-1:]):
+                self._quote = QUOTES[mark]
+            elif mark == self._left_open and not is_apostrophe:
+                self._left_open = ""
+
+
+def _opens_quotation(mark: str, previous: str) -> bool:
+    follows_word = previous.isascii() and (previous.isalnum() or previous in tuple(".,!?)"))
+    return mark in QUOTES and not (mark.isascii() and follows_word)

@@ -51,6 +51,12 @@ def test_residue_goes_and_the_turn_ends(model, text, expected):
         ("qwen3", f"<blockquote>\n\n{CALL}\n\n</blockquote>"),
         ("qwen3", f"Left out: <!-- {CALL} -->"),
         ("qwen3", f"<!-- not now:\n```\nx\n```\n\n{CALL}\n-->"),
+        ("qwen3", f'It printed "one line\n{CALL}\n{CALL}" and quit.'),
+        ("qwen3", f'It said: "\n{CALL}\n{CALL}\n{CALL}", and quit.'),
+        ("qwen3", f"“One line\nand {CALL} it's over.” So it said."),
+        ("qwen3", f'prompt = """\nDo so:\n{CALL}\n"""'),
+        ("qwen3", f"prompt = '''\n{CALL}\n'''"),
+        ("qwen3", 'It said "try <tool_call>\n{"name": "f", "arguments": {}}\n</tool_call>" twice.'),
         ("qwen3", f"Write \\{CALL}"),
         ("qwen3", f'It said: "\n{CALL}\n"'),
         ("unknown", "The price was <s>50</s>"),
@@ -80,10 +86,12 @@ def test_healthy_or_doubtful_text_is_kept_whole(model, text):
         "<pre>\n\nC:\\</pre>\n",
         "<!-- a plan -->",
         "<preview> is ready.\n",
+        'A stray "mark.\n',
+        'It said "one\nand two".\n',
         "It is in C:\\\n",
     ],
 )
-def test_a_call_after_html_or_a_backslash_is_still_a_call(prose):
+def test_a_call_after_what_only_looks_like_quoting_is_still_a_call(prose):
     answer = says(prose + hermes("f", x="</pre> -->"), tools=TOOLS)
     assert (answer.text, answer.calls) == (prose, [("f", {"x": "</pre> -->"})])
 
