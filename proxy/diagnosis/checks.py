@@ -48,7 +48,7 @@ def _user(text: str) -> list[JsonObject]:
 
 async def short_answers(trials: Trials) -> dict[Endpoint, Trial]:
     """Ask each endpoint for an answer that its token limit cuts. Return those that the engine serves."""
-    question = "Count from one to fifty in words."
+    question = "Write a long story about a lighthouse."  # even a tiny model goes on past each limit
     limits: dict[str, JsonObject] = {
         "chat": {"messages": _user(question), "max_tokens": 4},
         "completions": {"prompt": "One, two, three,", "max_tokens": 4},

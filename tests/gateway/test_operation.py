@@ -112,7 +112,7 @@ async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, ca
     gateway = Gateway(Log())
     gateway.configure(load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"}))
     runner, answers = await listen(gateway), []
-    engine.says("abc<", "abc<", "fine")
+    engine.says("abc<|im_end|>", "abc<|im_end|>", "fine")
     for streams in (True, False, True):
         url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1/chat/completions"
         async with aiohttp.request("POST", url, json=speech.request("chat", stream=streams)) as response:
