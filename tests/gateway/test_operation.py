@@ -9,7 +9,7 @@ from proxy.config.loader import load_settings
 from proxy.gateway.app import Gateway
 from proxy.gateway.log import Log
 from proxy.gateway.server import listen
-from proxy.repairs.turn import Turn
+from proxy.repairs.text_reader import TextReader
 from tests.support import speech
 from tests.support.fake_engine import stream
 from tests.support.hearing import hear
@@ -105,10 +105,10 @@ async def test_a_port_in_use_gets_a_message(engine):
 
 
 async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, caplog):
-    def buggy(self, text, usual=Turn.text):
-        return 1 / 0 if "<" in text else usual(self, text)
+    def buggy(self, text, usual=TextReader.feed):
+        return 1 / 0 if ">" in text else usual(self, text)
 
-    monkeypatch.setattr(Turn, "text", buggy)
+    monkeypatch.setattr(TextReader, "feed", buggy)
     gateway = Gateway(Log())
     gateway.configure(load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"}))
     runner, answers = await listen(gateway), []
