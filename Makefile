@@ -31,7 +31,7 @@ soak: .venv/.dev
 	$(BIN)/python -m tests.rigs.extremes
 
 fuzz: .venv/.rigs
-	$(BIN)/python -m tests.rigs.fuzz -artifact_prefix=.venv/ $(or $(ARGS),-max_total_time=60)
+	$(BIN)/python -m tests.rigs.fuzz -artifact_prefix=.venv/ -len_control=0 -max_len=512 $(or $(ARGS),-max_total_time=60)
 
 false-repairs: .venv/.dev
 	$(BIN)/python -m tests.rigs.false_repairs $(ARGS)

@@ -63,8 +63,13 @@ def _is_used(scan: Scan, mark: Mark) -> Reading[bool]:
         return False
     if mark.only_at_edges:
         return not scan.channels.spoke
-    where = scan.cursor, len(mark.spelling), scan.quoting
-    if (yield from is_quoted(*where)) or (yield from is_mentioned(*where)):
+    quoting = scan.quoting
+    where = scan.cursor, len(mark.spelling), quoting
+    if (yield from is_quoted(*where)):
+        return False
+    continues_a_list = quoting.line_has_mention and quoting.before.endswith((" ", "/"))
+    if continues_a_list or (yield from is_mentioned(*where)):
+        quoting.line_has_mention = True
         return False
     return not scan.ask.mentions(mark.spelling)
 

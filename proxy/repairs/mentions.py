@@ -11,6 +11,7 @@ from proxy.repairs.quoting import QUOTES, Place, Quoting
 
 _WRAPPERS = QUOTES | dict(zip("([{（【《*_~|", ")]}）】》*_~|", strict=True))
 _PUNCTUATION = tuple(".,;:!?)]}…。，、；：！？）")
+_JOINERS = tuple("'’-–—/")  # as in `<eos>'s` and `<eos>-ended`
 _SENTENCE_ENDS = tuple(".!?。！？")
 _MOST_TRAILING_TOKENS = 8
 _BLANK_LINE = r"\n[ \t\r]*\n"
@@ -69,6 +70,8 @@ def is_mentioned(cursor: Cursor, length: int, quoting: Quoting, *, may_end_a_sen
         return False
     if after == " ":
         return bool((yield from cursor.peek(1, length + 1)).strip()) or quoting.after_bullet
+    if after in _JOINERS:
+        return bool((yield from cursor.peek(1, length + 1)).strip())
     return after in _PUNCTUATION or _is_cjk(after) or quoting.after_bullet
 
 

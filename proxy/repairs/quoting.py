@@ -38,6 +38,7 @@ class Quoting:
         self.unread: list[str] = []
         self.before = ""  # the last two characters
         self.closer = ""  # what would end the fence, span or quotation
+        self.line_has_mention = False  # of a special token
         self._left_open = ""  # the closer of a quotation from an earlier line of this paragraph
         self._json = json
         self._in_string = False
@@ -127,7 +128,7 @@ class Quoting:
             self._span = "" if blank and not self._span_is_block else self._span
             self._left_open = "" if blank else self.paragraph_closer
             self._quote = self._quote if _OPENS_A_LONG_QUOTE.search(text[-8:]) else ""
-            self._line, self._line_is_whole = "", True
+            self._line, self._line_is_whole, self.line_has_mention = "", True, False
 
     def _scan_inline(self, text: str) -> None:
         block = None if self._line else _HTML_BLOCK.match(text)
