@@ -183,7 +183,7 @@ class Framer:
         misframed |= self._misframed
         self._raw, self._payload, self._name, self._misframed, self._bare = bytearray(), None, None, False, False
         if payload is None:
-            if misframed or self._style is Style.NDJSON:
+            if misframed or name is not None or self._style is Style.NDJSON:
                 self._events.append(Event(Signal.NOISE, raw, None, ("framing",)))
             else:
                 self._events.append(Event(Signal.COMMENT, raw))

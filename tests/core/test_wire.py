@@ -42,6 +42,10 @@ def test_framing(body):
         assert (answer.text, answer.finish) == ("one@", "stop")
 
 
+def test_an_event_with_no_name_and_no_data_is_dropped():
+    assert run(mender_for(), [b"event\n\n" + BODY]) == BODY
+
+
 @pytest.mark.parametrize(
     ("spelling", "text"),
     [

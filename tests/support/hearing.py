@@ -48,7 +48,7 @@ def sse_events(body):
     *blocks, rest = body.decode().replace("\r\n", "\n").replace("\r", "\n").split("\n\n")
     assert not rest.strip(), f"an unfinished event: {rest!r}"
     for block in blocks:
-        fields = [line.split(":", 1) for line in block.split("\n") if line and not line.startswith(":")]
+        fields = [line.partition(":")[::2] for line in block.split("\n") if line and not line.startswith(":")]
         assert {key for key, _ in fields} <= {"event", "data"}
         if data := "\n".join(value for key, value in fields if key == "data").strip():
             yield next((value.strip() for key, value in reversed(fields) if key == "event"), None), data
