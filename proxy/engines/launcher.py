@@ -58,7 +58,7 @@ async def launch(spec: EngineSpec, session: aiohttp.ClientSession) -> Running:
             raise
     if preset_of(spec) == "llama-cpp-python" and spec.gpu != "none" and has_nvidia_gpu() and not child.gpu_layers:
         log.warning(
-            "This machine has a GPU, but llama-cpp-python runs on the CPU. Rebuild it: "
+            "This machine has a GPU, but llama-cpp-python runs on the CPU. If the `gpu` setting is right, rebuild it: "
             "CMAKE_ARGS=-DGGML_CUDA=on pip install --force-reinstall --no-cache-dir llama-cpp-python"
         )
     return running
