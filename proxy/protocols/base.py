@@ -11,7 +11,7 @@ from proxy.repairs.pieces import Finish
 from proxy.repairs.profile import Profile
 from proxy.repairs.turn import Turn
 from proxy.wire.codec import JsonObject, as_object
-from proxy.wire.events import Event, Style, Taken
+from proxy.wire.events import Event, Instead, Style, Taken
 from proxy.wire.failure import Failure, engine_failure
 
 _FINISHES: dict[str, Finish] = {
@@ -83,8 +83,8 @@ class Protocol(ABC):
         """Take an event that can go on as it is. One of an unusual shape may raise instead of saying no."""
 
     @abstractmethod
-    def reword(self, value: Any, text: str) -> bool:
-        """Put `text` into an event that `passes` took, and tell whether it is still worth sending."""
+    def reword(self, value: Any, instead: Instead) -> bool:
+        """Put other text into an event that `passes` took, and tell whether it is still worth sending."""
 
     @abstractmethod
     def read(self, event: Event) -> None: ...

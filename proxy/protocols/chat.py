@@ -7,8 +7,9 @@ from proxy.protocols.chunks import Choice, joined
 from proxy.protocols.completions import Completions
 from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Piece, Reasoning, Text
+from proxy.repairs.turn import Turn
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
-from proxy.wire.events import Event, Taken
+from proxy.wire.events import Event, Instead, Taken
 
 _REASONING_KEYS = ("reasoning_content", "reasoning")
 
@@ -27,9 +28,21 @@ class Chat(Completions):
         delta, turn = choice["delta"], self.turns[choice["index"]]
         if len(delta) != 1:
             delta = {key: item for key, item in delta.items() if item}
+            if len(delta) == 2 and delta.pop("role") and "tool_calls" not in delta:
+                return self._passes_without_role(turn, delta)
+        return self._passes_delta(turn, delta)
+
+    def _passes_without_role(self, turn: Turn, delta: JsonObject) -> Taken:
+        """Ollama repeats the role in every event."""
+        taken = Repair.ENVELOPE not in self._ledger.off and self._passes_delta(turn, delta)
+        if taken:
+            self._ledger.note(Repair.ENVELOPE)
+        return Instead(*delta.values()) if taken is True else taken
+
+    def _passes_delta(self, turn: Turn, delta: JsonObject) -> Taken:
         ((key, item),) = delta.items()
         if key == "content":
-            return type(item) is str and turn.content.passes(item)
+            return type(item) is str and turn.content.passes(item, turn.thoughts is None)
         if key == "tool_calls":
             (call,) = item
             function = call["function"]
@@ -59,8 +72,13 @@ class Chat(Completions):
     def _goes_on(self, part: JsonObject) -> bool:
         return any(item for key, item in as_object(part.get("delta")).items() if key != "role")
 
-    def _replace_text(self, part: JsonObject, text: str) -> None:
-        part["delta"] = {key: text if item else item for key, item in part["delta"].items()}
+    def _replace_text(self, part: JsonObject, instead: Instead) -> None:
+        delta, text = part["delta"], "" if instead.is_reasoning else instead.text
+        delta.pop("role", None)
+        for key, item in delta.items():
+            delta[key] = text if item else item
+        if instead.is_reasoning:
+            delta[self._profile.reasoning_field] = instead.text
 
     def _says_nothing(self, value: Any, parts: list[JsonObject]) -> bool:
         for part in parts:

@@ -14,7 +14,7 @@ from proxy.repairs.pieces import Finish, Piece, Text
 from proxy.repairs.profile import Profile
 from proxy.repairs.turn import Turn
 from proxy.wire.codec import JsonObject, as_int, as_text
-from proxy.wire.events import Event
+from proxy.wire.events import Event, Instead
 from proxy.wire.failure import engine_failure
 
 MAX_CHOICES = 1024
@@ -47,10 +47,10 @@ class ChunkProtocol(Protocol):
         choices = self._choices.values()
         return len(choices) >= self._ask.choices and all(choice.ending or choice.finished for choice in choices)
 
-    def reword(self, value: Any, text: str) -> bool:
+    def reword(self, value: Any, instead: Instead) -> bool:
         part = value["choices"][0] if "choices" in value else value
-        self._replace_text(part, text)
-        return bool(text) or not self._says_nothing(value, [part])
+        self._replace_text(part, instead)
+        return bool(instead.text) or not self._says_nothing(value, [part])
 
     def read(self, event: Event) -> None:
         parts = self._parts(event)
@@ -142,8 +142,8 @@ class ChunkProtocol(Protocol):
             self._mend(event, part, self.text_key, "")
         self._write_text(event, part, self.text_key, joined(pieces, Text))
 
-    def _replace_text(self, part: JsonObject, text: str) -> None:
-        part[self.text_key] = text
+    def _replace_text(self, part: JsonObject, instead: Instead) -> None:
+        part[self.text_key] = instead.text
 
     def _terminate(self, terminator: Event | None) -> None:
         """Write what ends the stream, where the last chunk does not."""

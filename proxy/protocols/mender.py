@@ -60,7 +60,7 @@ class Mender:
                     sent += map(self._read, framer.feed(data[end:at]))
                 elif not isinstance(taken, Instead):
                     sent.append(self._read(event))
-                elif self.protocol.reword(event.value, taken.text):
+                elif self.protocol.reword(event.value, taken):
                     sent.append(encode(event.value, self.protocol.style, event.name))
                 if at == len(data) or self.done or self.abort:
                     break

@@ -12,7 +12,7 @@ from proxy.repairs.pieces import CallStart, Finish, Fragment
 from proxy.repairs.profile import Profile
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
-from proxy.wire.events import Event, Taken
+from proxy.wire.events import Event, Instead, Taken
 from proxy.wire.failure import Failure
 
 _KINDS: dict[str, Kind] = {"text": "text", "thinking": "reasoning", "tool_use": "call"}
@@ -55,10 +55,10 @@ class Messages(BlockProtocol):
             return False
         return self._passes_into(block, text, in_place=block.index == value["index"])
 
-    def reword(self, value: Any, text: str) -> bool:
+    def reword(self, value: Any, instead: Instead) -> bool:
         delta = value["delta"]
-        delta[_DELTAS[_DELTA_KINDS[delta["type"]]][1]] = text
-        return bool(text)
+        delta[_DELTAS[_DELTA_KINDS[delta["type"]]][1]] = instead.text
+        return bool(instead.text)
 
     def read(self, event: Event) -> None:
         value = as_object(event.value)

@@ -9,7 +9,7 @@ from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import Arguments, CallEnd, CallStart, Finish, Fragment, Piece, Reasoning, Text
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
-from proxy.wire.events import Event, Style, Taken
+from proxy.wire.events import Event, Instead, Style, Taken
 from proxy.wire.failure import Failure
 
 
@@ -37,7 +37,7 @@ class OllamaGenerate(ChunkProtocol):
         text, thought = said[self.text_key], said.get("thinking")
         if thought:
             return not text and type(thought) is str and turn.thoughts is not None and turn.thoughts.passes(thought)
-        return type(text) is str and turn.content.passes(text)
+        return type(text) is str and turn.content.passes(text, may_move=True)
 
     def keep_alive(self) -> Event | None:
         return self._blank(0)[0]  # the Python client throws on a blank line
@@ -67,9 +67,11 @@ class OllamaGenerate(ChunkProtocol):
         }
         return Event(part), part
 
-    def _replace_text(self, part: JsonObject, text: str) -> None:
+    def _replace_text(self, part: JsonObject, instead: Instead) -> None:
         said = part.get("message", part)
-        said["thinking" if said.get("thinking") else self.text_key] = text
+        key = "thinking" if instead.is_reasoning or said.get("thinking") else self.text_key
+        said[self.text_key] = ""
+        said[key] = instead.text
 
     def _no_text(self) -> JsonObject:
         return {"response": ""}

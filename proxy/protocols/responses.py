@@ -63,9 +63,9 @@ class Responses(ItemProtocol):
             self._sequence = value["sequence_number"]
         return taken
 
-    def reword(self, value: Any, text: str) -> bool:
-        value["delta"] = text
-        return bool(text)
+    def reword(self, value: Any, instead: Instead) -> bool:
+        value["delta"] = instead.text
+        return bool(instead.text)
 
     def error_in(self, event: Event) -> Failure | None:
         value = as_object(event.value)

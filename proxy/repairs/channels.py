@@ -50,6 +50,17 @@ class Channels:
             return False
         return self.spoke or self.mode is Mode.REASONING
 
+    @property
+    def moving(self) -> bool:
+        """Text would come out as it went in, but as reasoning. Whoever sends it so must `note_moved`."""
+        return (
+            self._unclosed is not None and self.mode is Mode.REASONING and not (self.holding or self._skips_line_ends)
+        )
+
+    def note_moved(self, text: str) -> None:
+        if self._unclosed is not None:
+            self._unclosed.append(text)
+
     def text(self, text: str) -> None:
         if self._skips_line_ends:
             text = text.lstrip("\r\n")
@@ -132,8 +143,7 @@ class Channels:
 
     def _reason(self, text: str) -> None:
         self._out.append(Reasoning(text))
-        if self._unclosed is not None:
-            self._unclosed.append(text)
+        self.note_moved(text)
 
     def _say(self, text: str) -> None:
         if text.isspace():

@@ -28,6 +28,7 @@ class TextReader:
         self.reasoning = ReasoningReader(scan)
         self._headers = HeaderReader(scan, self.markup)
         self._echo = echo
+        self._moving = False  # like `idle`, but the text would come out as reasoning
         self._recent: list[str] = []
         self._unread: list[str] = []
         self._is_quiet: Callable[[str], object] | None = None
@@ -44,9 +45,12 @@ class TextReader:
             return True
         return not (self._reading is None or self.scan.ended or self._is_caught_up())
 
-    def passes(self, text: str) -> Taken:
-        """Take `text` if it completes no mark, or can only add to what is held. Nearly every token goes this way."""
-        if not self.idle:
+    def passes(self, text: str, may_move: bool = False) -> Taken:
+        """Take `text` if it completes no mark, or can only add to what is held. Nearly every token goes this way.
+
+        `may_move` means that the event which brought it can carry reasoning instead.
+        """
+        if not (self.idle or (may_move and self._moving)):
             return self._holds(text)
         lexicon, free = self.scan.lexicon, text
         if self._unread or lexicon.could_start(text):
@@ -58,7 +62,11 @@ class TextReader:
         self._recent.append(free)
         if len(self._recent) > _BATCH:
             self._file_recent()
-        return free == text or Instead(free)
+        if self.idle:
+            return free == text or Instead(free)
+        if free:
+            self.scan.channels.note_moved(free)
+        return Instead(free, is_reasoning=True)
 
     def feed(self, text: str) -> int:
         """Return how many characters were read, those that `passes` had held included."""
@@ -76,6 +84,7 @@ class TextReader:
             next(self._reading, None)
             caught_up = self._is_caught_up()
             self.idle = caught_up and scan.channels.transparent
+            self._moving = caught_up and scan.channels.moving
             self._is_quiet = (
                 self._has_no_mark if caught_up and scan.channels.mode is Mode.UNDECIDED else scan.cursor.is_quiet
             )
@@ -83,7 +92,7 @@ class TextReader:
 
     def read_closely(self) -> None:
         """Take nothing in `passes` until the next `feed`."""
-        self.idle, self._is_quiet = False, None
+        self.idle, self._moving, self._is_quiet = False, False, None
 
     def settle(self) -> None:
         """Judge what is held as if the text ended here. More may still be fed."""

@@ -38,6 +38,7 @@ class Instead:
     """The text to send in place of an event's own, since some is held back or some that was held is released."""
 
     text: str
+    is_reasoning: bool = False  # though it came as content
 
 
 # Whether an event was taken without being read in full: not at all, to go on as it is, or with other text.

@@ -36,6 +36,16 @@ def test_every_protocol_gives_the_same_result(case, endpoint):
     assert meaning(say([text], endpoint, **fields)) == meaning(say([text], "chat", **fields))
 
 
+@given(hostile(), st.sampled_from(["", "<think>"]), st.data())
+def test_a_role_in_every_event_comes_once_and_changes_nothing_else(case, opener, data):
+    text, fields = opener + case[0], case[1] | {"cut": False}
+    expected = meaning(say_whole(text, **fields))
+    del fields["cut"]
+    body = speech.chat_stream(*({"role": "assistant", "content": piece} for piece in data.draw(cuts(text))))
+    sent = run(mender_for(**fields), [body])
+    assert (meaning(hear("chat", sent)), sent.count(b'"role"')) == (expected, 1)
+
+
 @given(hostile(), st.sampled_from(speech.ALL), st.data())
 def test_tcp_may_cut_anywhere(case, endpoint, data):
     text, fields = case
