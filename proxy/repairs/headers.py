@@ -9,7 +9,6 @@ from proxy.repairs.ledger import Repair
 from proxy.repairs.lexicon import Mark
 from proxy.repairs.markup import MarkupReader
 from proxy.repairs.mentions import is_structure
-from proxy.repairs.quoting import Place
 from proxy.repairs.scan import Scan
 
 
@@ -70,8 +69,7 @@ class HeaderReader:
         header = scan.cursor.take()
         scan.cursor.put_back(header)
         scan.cursor.at += len(header)
-        counts = Repair.TOOL_MARKUP not in scan.ledger.off and scan.quoting.place() is not Place.EXAMPLE
-        attempt = Attempt(scan.cursor, row.body or row, scan.ask.callable if counts else {})
+        attempt = Attempt(scan.cursor, row.body or row, (yield from self._markup.callable_here(0)))
         if row.body is None:
             attempt.named(recipient)
         if scan.channels.mode is Mode.REASONING:

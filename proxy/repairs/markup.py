@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from proxy.models.grammars.attempt import Attempt, Markup
+from proxy.models.grammars.attempt import Attempt, Markup, Tools
 from proxy.models.grammars.cursor import Cut, Mismatch, Reading
 from proxy.models.grammars.section import read_section
 from proxy.models.schema import Format
 from proxy.repairs.channels import FoundCall, Mode
 from proxy.repairs.ledger import Repair
 from proxy.repairs.lexicon import Mark
-from proxy.repairs.mentions import is_in_long_quotation, is_last, is_quoted
+from proxy.repairs.mentions import is_example, is_last, is_quoted
 from proxy.repairs.quoting import Place
 from proxy.repairs.scan import Scan
 
@@ -26,25 +26,25 @@ class MarkupReader:
 
     def read(self, mark: Mark) -> Reading[bool]:
         """Tell whether any text was read. If not, the cursor is where it was."""
-        scan, tools = self._scan, self._scan.ask.callable
+        scan = self._scan
         if (yield from is_quoted(scan.cursor, len(mark.spelling), scan.quoting)):
             if scan.quoting.place() is not Place.QUOTE:
                 return False
-            tools = {}  # read it all the same, or its own quotes would seem to end the quotation
+            tools: Tools = {}  # read it all the same, or its own quotes would seem to end the quotation
         elif scan.quoting.in_broken_call:
             return False
-        elif (
-            scan.quoting.place() is Place.EXAMPLE
-            or Repair.TOOL_MARKUP in scan.ledger.off
-            or (yield from is_in_long_quotation(scan.cursor, len(mark.spelling), scan.quoting))
-        ):
-            tools = {}
+        else:
+            tools = yield from self.callable_here(len(mark.spelling))
         for row in mark.opens_calls:
             if (yield from self.read_attempt(Attempt(scan.cursor, row, tools), mark.spelling)):
-                if not tools:
-                    scan.quoting.pass_over_markup()
                 return True
         return False
+
+    def callable_here(self, opener_length: int) -> Reading[Tools]:
+        scan = self._scan
+        if Repair.TOOL_MARKUP in scan.ledger.off or (yield from is_example(scan.cursor, opener_length, scan.quoting)):
+            return {}
+        return scan.ask.callable
 
     def read_bare(self, mark: Mark) -> Reading[bool]:
         scan = self._scan
@@ -54,11 +54,17 @@ class MarkupReader:
             return False
         for row in mark.opens_bare_calls:
             may_start = scan.quoting.at_line_start if row.bare == "line" else not scan.channels.spoke
-            if may_start and (yield from self._read_whole_section(row)):
+            if may_start and (yield from self.callable_here(0)) and (yield from self._read_whole_section(row)):
                 return True
         return False
 
     def read_attempt(self, attempt: Attempt, opener: str) -> Reading[bool]:
+        was_read = yield from self._read_calls(attempt, opener)
+        if was_read and not attempt.tools:
+            self._scan.quoting.pass_over_markup()
+        return was_read
+
+    def _read_calls(self, attempt: Attempt, opener: str) -> Reading[bool]:
         scan = self._scan
         self.busy, self._delivered = True, False
         try:

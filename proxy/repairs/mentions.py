@@ -46,10 +46,13 @@ def is_quoted(cursor: Cursor, length: int, quoting: Quoting, *, fences_may_dangl
     return place is Place.FENCE or place is Place.DATA
 
 
-def is_in_long_quotation(cursor: Cursor, length: int, quoting: Quoting) -> Reading[bool]:
-    """A quotation is open, and closes in this paragraph with a mark that is not part of the call's own syntax."""
+def is_example(cursor: Cursor, length: int, quoting: Quoting) -> Reading[bool]:
+    """The markup is only shown: as an example, or in a quotation that closes after it in this paragraph."""
+    if quoting.place() is Place.EXAMPLE:
+        return True
     if not (closer := quoting.paragraph_closer):
         return False
+    # The call's own quotes must not count.
     after_markup, after_words = rf"[>\]}}\n]{closer}(?:[^,}}\]]|, \w)", rf"[\w.,!?]{closer}[\s.;]"
     return (yield from _comes_first(cursor, length, f"{after_markup}|{after_words}", _BLANK_LINE))
 

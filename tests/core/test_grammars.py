@@ -76,7 +76,14 @@ def test_a_call_to_a_tool_that_was_not_offered_stays_text(name):
 @every_format
 @pytest.mark.parametrize(
     "frame",
-    ["Like so:\n```\n{}\n```\nOK?", "Like so:\n\n~~~xml\n{}\n~~~", "Send ````{}```` for it.", 'It wrote "{}" there.'],
+    [
+        "Like so:\n```\n{}\n```\nOK?",
+        "Like so:\n\n~~~xml\n{}\n~~~",
+        "Send ````{}```` for it.",
+        'It wrote "{}" there.',
+        'It printed "one line\n{0}\n{0}\n" and quit.',
+        "<!--\n{}\n-->",
+    ],
 )
 def test_quoted_markup_never_runs(name, frame):
     model, write = FORMATS[name]
