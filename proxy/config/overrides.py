@@ -21,7 +21,7 @@ def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment
             overrides[key] = words
     if ca_file := environment.get("WIREMEND_CA_FILE"):
         overrides["ca_file"] = ca_file
-    launches = options["model"] or options["engine"] == "ollama"
+    launches = _launches(options)
     if launches and options["upstream"]:
         launch_is_flag = bool({"model", "engine"} & from_flags)
         if launch_is_flag == ("upstream" in from_flags):
@@ -35,13 +35,17 @@ def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment
 
 def with_starter(settings: Settings, options: Mapping[str, Any]) -> dict[str, Any] | None:
     """Return the engine for the starter model, if nothing else is there to serve."""
-    if not any(place.upstream or place.engine for place in (settings, *settings.models)):
+    if not settings.destinations:
         return _engine(options) | {"model": STARTER}
-    if _engine(options) and not (options["model"] or options["engine"] == "ollama" or options["upstream"]):
+    if _engine(options) and not (_launches(options) or options["upstream"]):
         raise ConfigError(
             "--engine, --engine-args and --gpu go with --model. For an engine in the file, set them there."
         )
     return None
+
+
+def _launches(options: Mapping[str, Any]) -> bool:
+    return bool(options["model"]) or options["engine"] == "ollama"
 
 
 def _engine(options: Mapping[str, Any]) -> dict[str, Any]:

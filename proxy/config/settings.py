@@ -1,6 +1,7 @@
 """The configuration's schema. `conf/wiremend.schema.json` is generated from it."""
 
 import ipaddress
+import os
 import shlex
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -45,6 +46,10 @@ def _base_url(url: str) -> str:
     if path.endswith("/completions"):
         raise ValueError("give the server's base URL, without the endpoint's path")
     return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
+
+
+def _key_in(variable: str | None) -> str | None:
+    return os.environ.get(variable or "", "").strip() or None
 
 
 def _shell_words(value: Any) -> Any:
@@ -133,6 +138,13 @@ class Destination(Row):
         if self.upstream and self.engine:
             raise ValueError("give either an upstream or an engine")
         return self
+
+    @property
+    def names_engine(self) -> bool:
+        return bool(self.upstream or self.engine)
+
+    def upstream_key(self) -> str | None:
+        return _key_in(self.upstream_key_env)
 
 
 class Rule(Destination):
@@ -238,6 +250,13 @@ class Settings(Destination):
         if f"http://{self.listen}" in (self.upstream, *(rule.upstream for rule in self.models)):
             raise ValueError(f"the upstream is wiremend's own address, {self.listen}")
         return self
+
+    @property
+    def destinations(self) -> list[Destination]:
+        return [place for place in (self, *self.models) if place.names_engine]
+
+    def upstream_key(self) -> str | None:
+        return _key_in(self.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
 
     def rule_for(self, model: str) -> Rule:
         return next((rule for rule in self.models if rule.matches(model)), NO_RULE)

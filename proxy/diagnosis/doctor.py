@@ -1,6 +1,5 @@
 """Finds out what an engine is, and runs the checks on it."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -28,7 +27,7 @@ class Diagnosis:
 
 async def diagnose(settings: Settings, model: str | None, progress: Callable[[str], None]) -> Diagnosis:
     """Raises ConfigError if the engine can't be probed."""
-    key = os.environ.get(settings.upstream_key_env or "WIREMEND_UPSTREAM_KEY", "").strip()
+    key = settings.upstream_key()
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True)) as session:
         prober = Prober(session, settings.upstream or "", headers, request_options(settings.ca_file))

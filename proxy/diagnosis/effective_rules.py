@@ -17,7 +17,7 @@ def effective_rules(settings: Settings, model: str) -> str:
     except (OSError, ValueError) as error:
         raise ConfigError(f"tokenizer: {error}") from None
     profile = build_profile(catalog, rule, model, facts, settings.limits)
-    dialect, place = profile.dialect, rule if rule.upstream or rule.engine else settings
+    dialect, place = profile.dialect, rule if rule.names_engine else settings
     rules = {
         "model": model,
         "rule": None if rule is NO_RULE else f"models[{settings.models.index(rule)}]",

@@ -1,6 +1,7 @@
 """Asks an engine over HTTP what it is and what it serves. No probe generates text or loads a model."""
 
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 from urllib.parse import quote
@@ -157,6 +158,11 @@ async def _vllm(prober: Prober, model: str) -> Identity | None:
     return Identity("vllm", prober, version | {"model_path": root}, [version, root or model])
 
 
+async def _prompts(render: Callable[[list[dict[str, str]], JsonObject], Awaitable[str]]) -> dict[bool | None, str]:
+    prompts = {on: await render(SAMPLE_CHAT[:1], switch) for on, switch in _SWITCHES.items()}
+    return prompts if all(prompts.values()) else {}
+
+
 async def _llama_server_facts(identity: Identity, model: str) -> Facts:
     prober, props = identity.prober, identity.info
 
@@ -182,14 +188,13 @@ async def _llama_server_facts(identity: Identity, model: str) -> Facts:
         candidates |= {piece for piece in page if len(piece) > 2 and piece[0] in "<[]"}
     listed = sorted(candidates)
     special = await pieces(listed, parse_special=True) - await pieces(listed, parse_special=False) if listed else set()
-    prompts = {on: await render(SAMPLE_CHAT[:1], switch) for on, switch in _SWITCHES.items()}
     return Facts(
         names=(as_text(props.get("model_path")),),
         special=frozenset(special & candidates),
         declared_ends=frozenset(filter(None, [as_text(props.get("eos_token"))])),
         template=template,
         sample=sample,
-        prompts=prompts if all(prompts.values()) else {},
+        prompts=await _prompts(render),
     )
 
 
@@ -219,12 +224,11 @@ async def _rendered_facts(identity: Identity, model: str) -> Facts:
     sample = await render(SAMPLE_CHAT, {})
     markers = sorted(set(_BRACKETED.findall(sample)))[:32]
     single = {marker for marker in markers if len(await tokenize(prompt=marker) or ()) == 1}
-    prompts = {on: await render(SAMPLE_CHAT[:1], switch) for on, switch in _SWITCHES.items()}
     return replace(
         listed,
         names=(as_text(identity.info.get("model_path")),),
         architecture=as_text(identity.info.get("model_type")),
         special=listed.special | single,
         sample=sample,
-        prompts=prompts if all(prompts.values()) else {},
+        prompts=await _prompts(render),
     )

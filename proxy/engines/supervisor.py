@@ -49,8 +49,8 @@ class ManagedEngine:
     def has_process(self) -> bool:
         return bool(self._life or self._dying)
 
-    async def acquire(self) -> None:
-        """Wait for this engine's turn. It is not stopped until `release`."""
+    async def __aenter__(self) -> None:
+        """Wait for this engine's turn. It is not stopped until the block ends."""
         self.leases += 1
         try:
             if self._turnstile:
@@ -59,7 +59,7 @@ class ManagedEngine:
             self.leases -= 1
             raise
 
-    def release(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         self.leases -= 1
         self._last_used = time.monotonic()
         if self._turnstile:

@@ -37,14 +37,8 @@ async def generate(visit: Visit, endpoint: Endpoint, services: Services) -> web.
     sent = await read_body(visit, services.budget)
     generation = Generation(visit, endpoint, services, await admit(visit, sent, services.budget, generates=True))
     del sent
-    engine = generation.route.target.engine
-    if engine is None:
+    async with generation.route.target.lease:
         return await generation.run()
-    await engine.acquire()
-    try:
-        return await generation.run()
-    finally:
-        engine.release()
 
 
 class Generation:

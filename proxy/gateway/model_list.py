@@ -23,7 +23,7 @@ def lists_several(routing: Routing) -> bool:
 
 async def list_models(visit: Visit, services: Services) -> web.Response:
     routing = visit.routing
-    routed = [rule for rule in routing.settings.models if rule.upstream or rule.engine or rule.rename]
+    routed = [rule for rule in routing.settings.models if rule.names_engine or rule.rename]
     names = [glob for rule in routed for glob in rule.match if not set(glob) & set("*?[")]
     with_globs = [target for rule, target in routing.own_targets if not set(rule.match) <= set(names)]
     listings = await asyncio.gather(

@@ -33,15 +33,10 @@ async def pass_through(visit: Visit, services: Services) -> web.StreamResponse:
     elif data:
         let_continue(visit)
     target = route.target if route else visit.routing.fallback
-    if target.engine:
-        await target.engine.acquire()
-    try:
+    async with target.lease:
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await relay_websocket(visit, target, services)
         return await _relay(visit, target, services, data, dropped)
-    finally:
-        if target.engine:
-            target.engine.release()
 
 
 def _is_json(visit: Visit) -> bool:

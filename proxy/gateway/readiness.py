@@ -11,8 +11,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=2)
 
 async def why_not_ready(routing: Routing, session: aiohttp.ClientSession) -> str | None:
     """With several engines, one that can serve is enough: the others' faults must not take it out of service."""
-    targets = [routing.default] if routing.default else [target for _, target in routing.own_targets]
-    reasons = await asyncio.gather(*(_trouble(target, session) for target in targets))
+    reasons = await asyncio.gather(*(_trouble(target, session) for target in routing.main_targets))
     return " ".join(filter(None, reasons)) if all(reasons) else None
 
 

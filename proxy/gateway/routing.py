@@ -1,13 +1,13 @@
 """From a model's name to its rule, its engine and its profile. Only the configuration names a host or a command."""
 
-import os
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Any
 
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
-from proxy.config.settings import Destination, EngineSpec, Rule, Settings
+from proxy.config.settings import Destination, Rule, Settings
 from proxy.engines.presets import served_name
 from proxy.engines.supervisor import ManagedEngine, Supervisor
 from proxy.engines.trust import request_options
@@ -27,6 +27,10 @@ class Target:
     options: dict[str, Any]  # for aiohttp
     state: str = "not asked yet"  # as the last request found it
 
+    @property
+    def lease(self) -> AbstractAsyncContextManager[None]:
+        return self.engine or nullcontext()
+
 
 @dataclass(slots=True)
 class Route:
@@ -45,15 +49,18 @@ class Routing:
         self.catalog = catalog_of(settings)
         self._options = request_options(settings.ca_file)
         self._supervisor = supervisor
-        supervisor.configure(_engine_specs(settings))
-        self.default = self._target(settings, settings.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
-        self.own_targets = [(rule, t) for rule in settings.models if (t := self._target(rule, rule.upstream_key_env))]
+        if not settings.destinations:
+            raise ConfigError("The configuration names no upstream and no engine.")
+        supervisor.configure(place.engine for place in settings.destinations if place.engine)
+        self.default = self._target(settings)
+        self.own_targets = [(rule, t) for rule in settings.models if (t := self._target(rule))]
+        self.main_targets = [self.default] if self.default else [target for _, target in self.own_targets]
         self.route = lru_cache(maxsize=_REMEMBERED_MODELS)(self._route)
 
     @property
     def fallback(self) -> Target:
         """Return the engine for a request that names no model: one that is running, if there is a choice."""
-        targets = [self.default] if self.default else [target for _, target in self.own_targets]
+        targets = self.main_targets
         return next((target for target in targets if not target.engine or target.engine.running), targets[0])
 
     def profile(self, route: Route, facts: tuple[Facts | None, ...]) -> Profile:
@@ -74,19 +81,12 @@ class Routing:
                 "model_not_found", f"No engine serves the model {model!r}. There are: {names}.", 404, "model"
             )
         if rule.upstream_key_env and target is self.default:
-            target = Target(target.url, target.engine, os.environ[rule.upstream_key_env].strip(), target.options)
+            target = Target(target.url, target.engine, rule.upstream_key(), target.options)
         rename = rule.rename or (served_name(target.engine.spec) if target.engine else None)
         return Route(model, rule, target, rename if rename != model else None)
 
-    def _target(self, place: Destination, key_variable: str | None) -> Target | None:
-        if not (place.upstream or place.engine):
+    def _target(self, place: Destination) -> Target | None:
+        if not place.names_engine:
             return None
         engine = self._supervisor.engine(place.engine) if place.engine else None
-        return Target(place.upstream, engine, os.environ.get(key_variable or "", "").strip() or None, self._options)
-
-
-def _engine_specs(settings: Settings) -> list[EngineSpec]:
-    places: tuple[Destination, ...] = (settings, *settings.models)
-    if not any(place.upstream or place.engine for place in places):
-        raise ConfigError("The configuration names no upstream and no engine.")
-    return [place.engine for place in places if place.engine]
+        return Target(place.upstream, engine, place.upstream_key(), self._options)

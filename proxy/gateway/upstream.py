@@ -122,7 +122,7 @@ class Upstream:
         """Send a request once. It is tried again only if no connection was made, to an engine that is restarting."""
         waits = 0
         while True:
-            base = target.url or await base_url(target)
+            base = await base_url(target)
             try:
                 answer = await send(base)
             except (aiohttp.ClientError, TimeoutError) as error:

@@ -36,6 +36,7 @@ class Protocol(ABC):
     style: ClassVar = Style.SSE
     raw: ClassVar = False
     streams_by_default: ClassVar = False
+    error_event_name: ClassVar[str | None] = None
     finish_words: ClassVar[dict[Finish, str]]
     other_endings: ClassVar[tuple[str, ...]] = ()  # valid, and passed on as they are
 
@@ -110,11 +111,12 @@ class Protocol(ABC):
         """Return the events in `out` as one whole response."""
 
     def fail(self, failure: Failure, original: Event | None = None) -> None:
-        if original and not original.faults and original.name is None and self.is_valid_error(original.value):
+        name = self.error_event_name
+        if original and not original.faults and original.name == name and self.is_valid_error(original.value):
             self.out.append(original)
         else:
             self._note_foreign_error(original)
-            self.out.append(Event(self.error_body(failure)))
+            self.out.append(Event(self.error_body(failure), name=name))
 
     def keep_alive(self) -> Event | None:
         """Return the event that this protocol's clients take as a sign of life; None for an SSE comment."""

@@ -34,6 +34,10 @@ class Block:
     notes: dict[str, Any] = field(default_factory=dict)  # for the protocol's own use
 
 
+def event_of(kind: str, **fields: Any) -> Event:
+    return Event({"type": kind, **fields}, name=kind)
+
+
 class BlockProtocol(Protocol):
     def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, *, streams: bool) -> None:
         super().__init__(ask, profile, ledger, streams=streams)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from proxy.protocols import errors
 from proxy.protocols.base import broke_off, said_nothing
-from proxy.protocols.blocks import Block, BlockProtocol, Kind
+from proxy.protocols.blocks import Block, BlockProtocol, Kind, event_of
 from proxy.protocols.merging import merge
 from proxy.repairs.ask import Ask
 from proxy.repairs.ledger import Ledger, Repair
@@ -26,6 +26,7 @@ _DELTA_KINDS = {name: kind for kind, (name, _) in _DELTAS.items()}
 
 class Messages(BlockProtocol):
     finish_words: ClassVar[dict[Finish, str]] = {"stop": "end_turn", "length": "max_tokens", "tool_calls": "tool_use"}
+    error_event_name = "error"
     other_endings = ("stop_sequence", "pause_turn", "refusal", "model_context_window_exceeded", "compaction")
 
     def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, *, streams: bool) -> None:
@@ -104,22 +105,15 @@ class Messages(BlockProtocol):
         self._write_ending(word)
         stop = terminator if terminator and isinstance(terminator.value, dict) else None
         if stop or self._ledger.note(Repair.ENVELOPE):
-            self.out.append(stop or _event("message_stop"))
+            self.out.append(stop or event_of("message_stop"))
         self.done = True
 
     def conclude(self, said: Finish) -> None:
         self._said = self._said or self.finish_words[said]
-        self.end(_event("message_stop"), orderly=True)
-
-    def fail(self, failure: Failure, original: Event | None = None) -> None:
-        if original and not original.faults and original.name == "error" and self.is_valid_error(original.value):
-            self.out.append(original)
-        else:
-            self._note_foreign_error(original)
-            self.out.append(Event(self.error_body(failure), name="error"))
+        self.end(event_of("message_stop"), orderly=True)
 
     def keep_alive(self) -> Event | None:
-        return _event("ping")
+        return event_of("ping")
 
     def assemble(self) -> Any:
         message: JsonObject = {}
@@ -146,11 +140,11 @@ class Messages(BlockProtocol):
         if self.streams:
             self._ledger.note(Repair.FRAMING)
         ending = {key: message.get(key) for key in ("stop_reason", "stop_sequence")}
-        self._read_start(_event("message_start", message=message | {"stop_reason": None}), whole=True)
+        self._read_start(event_of("message_start", message=message | {"stop_reason": None}), whole=True)
         usage = {"output_tokens": 0} | as_object(message.get("usage"))
-        self._endings.append(_event("message_delta", delta=ending, usage=usage))
+        self._endings.append(event_of("message_delta", delta=ending, usage=usage))
         self._said = as_text(ending["stop_reason"]) or None
-        self.end(_event("message_stop"), orderly=True)
+        self.end(event_of("message_stop"), orderly=True)
 
     def _read_start(self, event: Event, *, whole: bool = False) -> None:
         if self._started and self._ledger.note(Repair.ENVELOPE):
@@ -177,7 +171,7 @@ class Messages(BlockProtocol):
             usage = {"input_tokens": 0, "output_tokens": 0}
             message = {"id": self._new_id("msg_"), "type": "message", "role": "assistant", "model": self._ask.model}
             ending: JsonObject = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
-            self._read_start(_event("message_start", message=message | ending))
+            self._read_start(event_of("message_start", message=message | ending))
 
     def _read_block_start(self, event: Event) -> None:
         body, index = as_object(event.value.get("content_block")), as_int(event.value.get("index"))
@@ -259,7 +253,7 @@ class Messages(BlockProtocol):
         return {"type": "text", "text": ""} if kind == "text" else {"type": "thinking", "thinking": "", "signature": ""}
 
     def _write_start(self, block: Block, call: CallStart | None) -> None:
-        event = block.start or _event("content_block_start", index=block.index, content_block=block.body)
+        event = block.start or event_of("content_block_start", index=block.index, content_block=block.body)
         self._book(event, event.value, "index", block.index)
         if call:
             self._set(event, block.body, "id", call.id)
@@ -268,25 +262,23 @@ class Messages(BlockProtocol):
 
     def _write_delta(self, block: Block, text: str, event: Event | None) -> None:
         delta_type, key = _DELTAS[block.kind]
-        event = event or _event("content_block_delta", index=block.index, delta={"type": delta_type})
+        event = event or event_of("content_block_delta", index=block.index, delta={"type": delta_type})
         self._book(event, event.value, "index", block.index)
         self._set(event, event.value["delta"], key, text)
         self.out.append(event)
 
     def _write_stop(self, block: Block, event: Event | None) -> None:
-        event = event or _event("content_block_stop", index=block.index)
+        event = event or event_of("content_block_stop", index=block.index)
         self._book(event, event.value, "index", block.index)
         self.out.append(event)
 
     def _write_ending(self, word: str | None) -> None:
-        endings = self._endings or [_event("message_delta", delta={"stop_sequence": None}, usage={"output_tokens": 0})]
+        endings = self._endings or [
+            event_of("message_delta", delta={"stop_sequence": None}, usage={"output_tokens": 0})
+        ]
         for event in endings:
             delta, usage = as_object(event.value.get("delta")), as_object(event.value.get("usage"))
             self._set(event, delta, "stop_reason", word)
             self._mend(event, event.value, "delta", delta)
             self._mend(event, event.value, "usage", {"output_tokens": 0} | usage)
         self.out += endings
-
-
-def _event(kind: str, **fields: Any) -> Event:
-    return Event({"type": kind, **fields}, name=kind)

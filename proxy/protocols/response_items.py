@@ -7,7 +7,7 @@ written from `Part.sent`, so they always agree.
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from proxy.protocols.blocks import Block, BlockProtocol, Kind
+from proxy.protocols.blocks import Block, BlockProtocol, Kind, event_of
 from proxy.repairs.ledger import Repair
 from proxy.repairs.pieces import CallStart, Fragment
 from proxy.wire import codec
@@ -76,10 +76,6 @@ def shape_of(part: JsonObject, kind: Kind, holder: str) -> PartShape:
     if kind == "reasoning":
         return SUMMARY if holder == "summary" else THOUGHT
     return TEXT if kind == "text" and part.get("type") in ("output_text", "text") else OPAQUE
-
-
-def event_of(kind: str, **fields: Any) -> Event:
-    return Event({"type": kind, **fields}, name=kind)
 
 
 class ItemProtocol(BlockProtocol):

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from proxy.protocols import errors
 from proxy.protocols.base import broke_off, said_nothing
-from proxy.protocols.blocks import Block, Kind
+from proxy.protocols.blocks import Block, Kind, event_of
 from proxy.protocols.response_items import (
     ARGUMENTS,
     OPAQUE,
@@ -12,7 +12,6 @@ from proxy.protocols.response_items import (
     ItemProtocol,
     Part,
     PartShape,
-    event_of,
     item_of,
     kind_of,
     shape_of,

@@ -10,7 +10,8 @@ from enum import Enum, auto
 QUOTES = {'"': '"', "'": "'", "“": "”", "„": "“", "‘": "’", "«": "»", "「": "」", "『": "』"}
 
 _LINE_HEAD = 64
-_FENCE = re.compile(r"[ \t>]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?(`{3,}(?=[^`]*\Z)|~{3,})(.*)")
+_LIST_ITEM = r"(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?"
+_FENCE = re.compile(r"[ \t>]*" + _LIST_ITEM + r"(`{3,}(?=[^`]*\Z)|~{3,})(.*)")
 _HTML_CLOSERS = {"<code": "</code>", "<pre": "</pre>", "<blockquote": "</blockquote>", "<!--": "-->"}
 _HTML_BLOCK = re.compile(r" {0,3}(?=<pre|<blockquote|<!--)")  # as in Markdown, these outlast a blank line
 _INLINE = re.compile(
@@ -19,7 +20,7 @@ _INLINE = re.compile(
 )
 _OPENS_A_LONG_QUOTE = re.compile(r'[:=] ?(?:"""|"|“)\r?\Z')
 _JSON_QUOTE = re.compile(r'\\.|"', re.S)
-_BLOCKQUOTE = re.compile(r"[ \t]*(?:(?:[-*+]|\d{1,9}[.)])[ \t]+)?>")
+_BLOCKQUOTE = re.compile(rf"[ \t]*{_LIST_ITEM}>")
 _INDENTED = re.compile(r" {4}| {0,3}\t")
 _BULLET = re.compile(r"[ \t]*(?:[-*+•]|\d{1,9}[.)]|#{1,6})[ \t]+\Z")
 
