@@ -4,6 +4,7 @@ import asyncio
 import gc
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,6 +12,7 @@ import click
 
 from proxy import __version__
 from proxy.config.loader import ConfigError, load_settings
+from proxy.config.overrides import overrides_from, with_starter
 from proxy.config.settings import Preset, Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -31,44 +33,95 @@ class _Group(click.Group):
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="wiremend")
 def main() -> None:
-    """A reverse proxy that refuses invalid requests to an LLM engine and mends its responses as they stream."""
+    """A reverse proxy that makes any agent work on any LLM engine: it translates and mends requests and responses."""
 
 
-@main.command()
-@click.option("--upstream", metavar="URL", envvar="WIREMEND_UPSTREAM", help="An engine that is already running.")
-@click.option("--model", metavar="GGUF_OR_HUB_REPO", envvar="WIREMEND_MODEL", help="A model to launch an engine for.")
-@click.option("--engine", type=click.Choice(get_args(Preset)), envvar="WIREMEND_ENGINE", help="The engine to launch.")
-@click.option("--engine-args", metavar="ARGS", envvar="WIREMEND_ENGINE_ARGS", help="Further arguments for it.")
-@click.option("--gpu", metavar="LIST", envvar="WIREMEND_GPU", help="The GPUs that it may use, such as 0,1; or none.")
-@_config_option
-@click.option("--listen", metavar="HOST:PORT", envvar="WIREMEND_LISTEN", help="By default 127.0.0.1:8400.")
-@click.option(
-    "--inspect/--no-inspect", default=None, envvar="WIREMEND_INSPECT", help="Keep recent exchanges for the inspector."
+_SERVE_OPTIONS = (
+    click.option("--upstream", metavar="URL", envvar="WIREMEND_UPSTREAM", help="An engine that is already running."),
+    click.option(
+        "--model", metavar="GGUF_OR_HUB_REPO", envvar="WIREMEND_MODEL", help="A model to launch an engine for."
+    ),
+    click.option(
+        "--engine", type=click.Choice(get_args(Preset)), envvar="WIREMEND_ENGINE", help="The engine to launch."
+    ),
+    click.option("--engine-args", metavar="ARGS", envvar="WIREMEND_ENGINE_ARGS", help="Further arguments for it."),
+    click.option(
+        "--gpu", metavar="LIST", envvar="WIREMEND_GPU", help="The GPUs that it may use, such as 0,1; or none."
+    ),
+    _config_option,
+    click.option(
+        "--listen",
+        metavar="HOST:PORT",
+        envvar="WIREMEND_LISTEN",
+        help="By default 127.0.0.1:8400; for run, a free port.",
+    ),
+    click.option(
+        "--inspect/--no-inspect",
+        default=None,
+        envvar="WIREMEND_INSPECT",
+        help="Keep recent exchanges for the inspector.",
+    ),
+    click.option("--log-format", type=click.Choice(["text", "json"]), envvar="WIREMEND_LOG_FORMAT"),
 )
-@click.option("--log-format", type=click.Choice(["text", "json"]), envvar="WIREMEND_LOG_FORMAT")
-@click.pass_context
-def serve(context: click.Context, /, config: Path | None, **options: Any) -> None:
-    """Run the proxy. Flags beat WIREMEND_* variables, which beat the file."""
-    gc.disable()  # while the libraries load, collections find nothing and only delay the start
-    from proxy.config.overrides import overrides_from, with_starter
-    from proxy.gateway.server import serve
 
+
+def _serve_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_SERVE_OPTIONS):
+        command = option(command)
+    return command
+
+
+def _loader(context: click.Context, config: Path | None, options: dict[str, Any]) -> Callable[[], Settings]:
+    """Return what reads the settings, now and at each reload."""
     from_flags = {
         name for name in options if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
     }
     overrides = overrides_from(options, from_flags, os.environ)
-
-    def load() -> Settings:
-        return load_settings(config, overrides)
-
-    settings = load()
-    if starter := with_starter(settings, options):
+    if starter := with_starter(load_settings(config, overrides), options):
         click.echo(f"No model or upstream was given, so wiremend runs the starter model, {starter['model']}.", err=True)
         overrides["engine"] = starter
-        settings = load()
+    return lambda: load_settings(config, overrides)
+
+
+@main.command()
+@_serve_options
+@click.pass_context
+def serve(context: click.Context, /, config: Path | None, **options: Any) -> None:
+    """Run the proxy. Flags beat WIREMEND_* variables, which beat the file."""
+    gc.disable()  # while the libraries load, collections find nothing and only delay the start
     import uvloop
 
-    context.exit(uvloop.run(serve(settings, config, load)))
+    from proxy.gateway.main import serve
+
+    load = _loader(context, config, options)
+    context.exit(uvloop.run(serve(load(), config, load)))
+
+
+@main.command()
+@click.argument("agent", type=click.Choice(["claude", "codex", "opencode"]))
+@_serve_options
+@click.option("--model-name", metavar="NAME", help="The model for the agent to ask for; by default the engine's first.")
+@click.argument("arguments", nargs=-1, metavar="[-- AGENT_ARGUMENTS]")
+@click.pass_context
+def run(
+    context: click.Context,
+    /,
+    agent: str,
+    arguments: tuple[str, ...],
+    config: Path | None,
+    model_name: str | None,
+    **options: Any,
+) -> None:
+    """Start a coding agent through the proxy, and end with its exit status."""
+    import uvloop
+
+    from proxy.agents.run import run_agent
+
+    load = _loader(context, config, options | {"listen": options["listen"] or "127.0.0.1:0"})
+    try:
+        context.exit(uvloop.run(run_agent(agent, list(arguments), model_name, config, load)))
+    except asyncio.CancelledError:  # by a signal, before the agent had started
+        context.exit(1)
 
 
 @main.command()
@@ -110,12 +163,13 @@ def doctor(context: click.Context, url: str, model: str | None, config: Path | N
 @click.option(
     "--mended", is_flag=True, help="Write the mended response to standard output, and the report to standard error."
 )
-def replay(file: Any, request: Any, config: Path | None, mended: bool, **hints: Any) -> None:
+@click.option("--events", is_flag=True, help="Also show each event that was changed.")
+def replay(file: Any, request: Any, config: Path | None, mended: bool, events: bool, **hints: Any) -> None:
     """Run a saved response (`curl -N` output, an exported capture, or - for standard input) through the repairs."""
     from proxy.diagnosis.replay import Hints, replay_file
     from proxy.diagnosis.replay_report import print_replay
 
     result = replay_file(file.read(), Hints(request.read() if request else None, **hints), load_settings(config))
-    print_replay(result, sys.stderr if mended else sys.stdout)
+    print_replay(result, sys.stderr if mended else sys.stdout, with_events=events)
     if mended:
         sys.stdout.buffer.write(result.mended)

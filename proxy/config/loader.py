@@ -1,6 +1,8 @@
 """Reads the configuration file. A mistake gets its file, line, key and a suggestion."""
 
+import contextlib
 import os
+import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
@@ -13,13 +15,14 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from proxy.config.settings import Settings
+from proxy.config.settings import Settings, base_url
 from proxy.models.catalog import Catalog
 from proxy.models.schema import Family, Format
 
 Place = tuple[str | int, ...]
 
 _SECTIONS = ("models", "families", "formats", "limits", "timeouts", "allowed_hosts")
+_QUOTED_FROM_FILE = re.compile(r""" (?<=tag |ias |hor |dle )['"].*""")  # it may be a key that starts with ! or *
 _PLAINER = {
     "model_type": "expected keys and values",
     "dict_type": "expected keys and values",
@@ -53,7 +56,7 @@ def load_settings(path: Path | None, overrides: Mapping[str, Any] | None = None)
     overrides = overrides or {}
     root, values = _read(path) if path else (None, {})
     if "upstream" in overrides or "engine" in overrides:
-        values = {key: value for key, value in values.items() if key not in ("upstream", "engine")}
+        values = _without_main_engine(values, overrides.get("upstream"))
     try:
         settings = Settings.model_validate(_without_blanks(values) | dict(overrides))
     except ValidationError as error:
@@ -78,16 +81,32 @@ def _read(path: Path) -> tuple[yaml.Node | None, dict[str, Any]]:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         hint = "Indent with spaces" if "'\\t'" in str(error.problem) else "Check the indentation"
-        raise ConfigError(f"{path}:{line}: {error.problem}. {hint}, and put globs and tokens in quotes.") from None
+        problem = _QUOTED_FROM_FILE.sub("", str(error.problem))
+        raise ConfigError(f"{path}:{line}: {problem}. {hint}, and put keys, globs and tokens in quotes.") from None
     except yaml.reader.ReaderError as error:
         raise ConfigError(f"{path}: {error.reason} at offset {error.position}. Save the file as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise ConfigError(f"{path}: a value cannot be read ({error}).") from None
+    except Exception:  # noqa: BLE001 (PyYAML's constructors raise many kinds, in words that quote the value)
+        raise ConfigError(f"{path}: a value does not fit its type or `!!` tag. Put it in quotes.") from None
     if values is not None and not isinstance(values, dict):
         raise ConfigError(f"{path}:1: expected keys and values, such as `upstream: http://127.0.0.1:8080`.")
     for key in _repeated_keys(root):
         raise ConfigError(f"{path}:{key.start_mark.line + 1}: {key.value}: this key is given twice. Merge the two.")
     return root, values or {}
+
+
+def _without_main_engine(values: dict[str, Any], upstream: str | None) -> dict[str, Any]:
+    """Leave out the file's main engine, and the keys that were given for it unless `upstream` is the same one."""
+    kept = {key: value for key, value in values.items() if key not in ("upstream", "engine")}
+    with contextlib.suppress(ValueError):
+        if upstream and base_url(str(values.get("upstream"))) == base_url(upstream):
+            return kept
+    if not (values.get("upstream") or values.get("engine")):
+        return kept
+    kept.pop("upstream_key_env", None)
+    for rule in kept["models"] if isinstance(kept.get("models"), list) else ():
+        if isinstance(rule, dict) and not (rule.get("upstream") or rule.get("engine")):
+            rule.pop("upstream_key_env", None)
+    return kept
 
 
 def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """Settings that come from flags and the environment."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
 
-STARTER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+STARTER = "ibm-granite/granite-4.0-350m"
 
-_LISTS = {"api_keys": "WIREMEND_API_KEYS", "allowed_hosts": "WIREMEND_ALLOWED_HOSTS"}
 _ENGINE_KEYS = {"model": "model", "engine": "preset", "engine_args": "args", "gpu": "gpu"}
 
 
@@ -16,9 +16,10 @@ def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment
     overrides = {
         key: options[key] for key in ("upstream", "listen", "inspect", "log_format") if options[key] is not None
     }
-    for key, variable in _LISTS.items():
-        if words := environment.get(variable, "").replace(",", " ").split():
-            overrides[key] = words
+    if keys := environment.get("WIREMEND_API_KEYS", "").strip(" ,\n"):
+        overrides["api_keys"] = [key for key in re.split(r"[,\n]", keys) if key.strip()]  # a key may hold spaces
+    if hosts := environment.get("WIREMEND_ALLOWED_HOSTS", "").replace(",", " ").split():
+        overrides["allowed_hosts"] = hosts
     if ca_file := environment.get("WIREMEND_CA_FILE"):
         overrides["ca_file"] = ca_file
     launches = _launches(options)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import shlex
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
@@ -10,10 +11,12 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, model_validator
 
 from proxy.models.schema import Family, Format, Row, Words
-from proxy.repairs.ledger import Repair
+from proxy.repairs.names import Repair
 
 MIB = 1 << 20
 Preset = Literal["llama-cpp-python", "llama-server", "vllm", "sglang", "ollama"]
+
+_VARIABLE = re.compile(r"\$\{(\w+)\}|\A\$([A-Z_][A-Z0-9_]*)\Z")
 
 
 def split_address(address: str) -> tuple[str, int]:
@@ -35,7 +38,7 @@ def _address(address: str) -> str:
     return address
 
 
-def _base_url(url: str) -> str:
+def base_url(url: str) -> str:
     url = url.strip()
     parts = urlsplit(url if "://" in url else f"http://{url}")
     if parts.username or parts.password or parts.query or parts.fragment:
@@ -50,6 +53,21 @@ def _base_url(url: str) -> str:
 
 def _key_in(variable: str | None) -> str | None:
     return os.environ.get(variable or "", "").strip() or None
+
+
+def _expand(key: SecretStr) -> str:
+    return _VARIABLE.sub(lambda found: os.environ.get(found[1] or found[2], ""), key.get_secret_value()).strip()
+
+
+def _client_key(key: SecretStr) -> SecretStr:
+    text = key.get_secret_value()
+    if not all(_key_in(braced or bare) for braced, bare in _VARIABLE.findall(text)):
+        raise ValueError("it names an environment variable that is not set")
+    if "${" in _VARIABLE.sub("", text):
+        raise ValueError("write a variable as ${NAME}, with no default")
+    if not _expand(key):
+        raise ValueError("a key may not be blank")
+    return key
 
 
 def _shell_words(value: Any) -> Any:
@@ -67,7 +85,7 @@ def _gpu_list(value: Any) -> Any:
 
 
 Text = Annotated[str, BeforeValidator(_number_as_text, json_schema_input_type=str | float)]
-Url = Annotated[str, AfterValidator(_base_url)]
+Url = Annotated[str, AfterValidator(base_url)]
 Arguments = Annotated[tuple[str, ...], BeforeValidator(_shell_words, json_schema_input_type=str | list[str | float])]
 Seconds = Annotated[float, Field(gt=0, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
@@ -99,7 +117,7 @@ class EngineSpec(Row):
     start_timeout: Seconds = 900
     """How long it may take to get ready, not counting our download."""
     hang_timeout: Seconds = 120
-    """Restart it when its health path has not answered for this long."""
+    """Restart it when it has shown no sign of life for this long."""
     stop_timeout: Seconds = 5
     """The time between SIGTERM and SIGKILL."""
 
@@ -174,6 +192,10 @@ class Rule(Destination):
     """The finish reason of a response that ends in good order without one."""
     invalid_text: Literal["refuse", "replace"] = "refuse"
     """Whether bad UTF-8 or a lone surrogate in a request gets a 400, or becomes U+FFFD."""
+    protocol: Literal["auto", "chat", "native"] = "auto"
+    """Whether requests go to the engine's chat endpoint when need be, always, or never."""
+    retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
+    """How often to ask again for a turn that is of no use. 0 also turns resuming off."""
     repairs: dict[Repair, bool] = {}
     """Repairs to turn off, such as `{reasoning: false}`."""
     request: RequestEdits | None = None
@@ -210,11 +232,13 @@ class Timeouts(Row):
     whole_response: Seconds | None = None
     """The wait for a response that is not streamed. By default it may take any time."""
     client_read: Seconds = 60
-    """A client that stops in the middle of its request body."""
+    """A client that stops in the middle of its request. An idle connection is closed a quarter later."""
     client_write: Seconds = 120
     """A client that takes no bytes."""
     keep_alive: Seconds = 15
     """Silence toward a streaming client before each keep-alive."""
+    restart: Annotated[float, Field(ge=0)] = 120
+    """How long requests wait for an upstream that has answered before and is now down."""
     drain: Annotated[float, Field(ge=0)] = 25
     """After SIGTERM, before the remaining streams end with an error."""
 
@@ -226,8 +250,8 @@ class Settings(Destination):
     """The address to listen on."""
     ca_file: str | None = None
     """A PEM file with further certificate authorities for HTTPS upstreams."""
-    api_keys: tuple[Annotated[SecretStr, Field(min_length=1)], ...] = ()
-    """If any, clients must send one, as a Bearer token or in `x-api-key`."""
+    api_keys: tuple[Annotated[SecretStr, AfterValidator(_client_key)], ...] = ()
+    """If any, clients must send one, as a Bearer token or in `x-api-key`. `${NAME}` reads a variable."""
     allowed_hosts: Words = ()
     """Host names to accept beside loopback ones; globs are allowed. Checked on loopback, or if any are listed."""
     log_format: Literal["text", "json"] = "text"
@@ -254,6 +278,16 @@ class Settings(Destination):
     @property
     def destinations(self) -> list[Destination]:
         return [place for place in (self, *self.models) if place.names_engine]
+
+    @property
+    def client_keys(self) -> list[str]:
+        return [_expand(key) for key in self.api_keys]
+
+    @property
+    def key_variables(self) -> frozenset[str]:
+        """The environment variables that hold a key."""
+        in_keys = ("".join(name) for key in self.api_keys for name in _VARIABLE.findall(key.get_secret_value()))
+        return frozenset(filter(None, (*in_keys, *(place.upstream_key_env for place in (self, *self.models)))))
 
     def upstream_key(self) -> str | None:
         return _key_in(self.upstream_key_env or "WIREMEND_UPSTREAM_KEY")

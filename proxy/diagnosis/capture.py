@@ -1,31 +1,30 @@
-"""A capture: every call that the gateway made on one response's mender, with what came back.
+"""A capture: every call that a driver made on one exchange, with what came back.
 
-Playing the calls on a new mender gives the same result, since the core has no other input. Headers are never
+Playing the calls on a new exchange gives the same result, since the core has no other input. Headers are never
 recorded, so a capture holds no credentials.
 """
 
 import base64
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter
 
-from proxy.protocols.base import Protocol
-from proxy.protocols.endpoints import ENDPOINTS
-from proxy.protocols.mender import EVENT_LIMIT, Mender
-from proxy.protocols.requests import read_ask
-from proxy.repairs.ask import Ask
-from proxy.repairs.pieces import Finish
+from proxy.exchange.attempt import Attempt
+from proxy.exchange.engine_info import EngineInfo, Question
+from proxy.exchange.exchange import Exchange
+from proxy.protocols.apis import APIS, Api
+from proxy.repairs.names import Span
 from proxy.repairs.profile import Profile
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Style
 from proxy.wire.failure import Failure
 
-VERSION = 1
+VERSION = 2
 LARGEST = 16 << 20
 
 _EVENTS = {Style.SSE: re.compile(rb".*?\n\r?\n|.+", re.S), Style.NDJSON: re.compile(rb".*\n|.+")}
@@ -39,132 +38,169 @@ class Step:
     engine: bytes
     client: bytes
     repairs: list[str]
+    attempt: int  # which one it belongs to
 
 
-class RecordingMender(Mender):
+@dataclass(slots=True)
+class RecordedAttempt:
+    attempt: Attempt
+    first_span: int
+    spans: list[Span] = field(default_factory=list)  # once it is over
+
+
+class RecordingExchange(Exchange):
     def __init__(
-        self,
-        protocol: type[Protocol],
-        ask: Ask,
-        profile: Profile,
-        event_limit: int = EVENT_LIMIT,
-        largest: int = LARGEST,
+        self, api: Api, request: JsonObject, body: bytes, seed: str = "", now: int = 0, largest: int = LARGEST
     ) -> None:
-        super().__init__(protocol, ask, profile, event_limit)
+        super().__init__(api, request, body, seed, now)
+        self.tally.spans = []
+        self.as_sent: bytes | None = None  # the client's request, if the gate or a rule has changed it
         self.steps: list[Step] = []
-        self.size = len(ask.body)
-        self._endpoint = next(endpoint for endpoint in ENDPOINTS.values() if endpoint.protocol is protocol)
-        self._plain_answers = list(profile.plain_answers)
-        self._largest = largest
+        self.attempts: list[RecordedAttempt] = []
+        self.size = 4 * len(body)  # with its parsed form
+        self.is_complete = True
+        self._largest = largest + self.size
         self._is_inside_step = False
-        self._is_complete = True
+
+    def start(self, profile: Profile, engine: EngineInfo) -> bytes:
+        as_they_were = replace(profile, plain_answers=set(profile.plain_answers)), replace(engine)
+        return self._step("start", as_they_were, b"", lambda: Exchange.start(self, profile, engine))
+
+    def begin(self, status: int) -> bytes:
+        return self._step("begin", status, b"", lambda: Exchange.begin(self, status))
 
     def feed(self, data: bytes) -> bytes:
-        feed = super().feed
-        events = _EVENTS[self.protocol.style].findall(data)
-        return b"".join([self._step("feed", None, event, lambda: feed(event)) for event in events])  # noqa: B023
+        attempt, sent = self._attempt(), []
+        for event in _EVENTS[attempt.request.api.style].findall(data) if attempt.is_streaming else [data]:
+            if self.step is attempt:
+                sent.append(self._step("feed", None, event, lambda: Exchange.feed(self, event)))  # noqa: B023
+        return b"".join(sent)
 
-    def close(self, intact: bool = True) -> bytes:
-        return self._step("close", intact, b"", lambda: Mender.close(self, intact))
+    def close(self, *, intact: bool = True) -> bytes:
+        return self._step("close", intact, b"", lambda: Exchange.close(self, intact=intact))
+
+    def broke_off(self, failure: Failure, *, was_sent: bool) -> bytes:
+        argument = {"failure": _fields(failure), "was_sent": was_sent}
+        return self._step("broke_off", argument, b"", lambda: Exchange.broke_off(self, failure, was_sent=was_sent))
+
+    def answer_question(self, answer: JsonObject) -> bytes:
+        return self._step("answer_question", answer, b"", lambda: Exchange.answer_question(self, answer))
 
     def fail(self, failure: Failure) -> bytes:
-        fields = {key: getattr(failure, key) for key in ("status", "code", "message", "culprit", "place")}
-        return self._step("fail", fields, b"", lambda: Mender.fail(self, failure))
+        return self._step("fail", _fields(failure), b"", lambda: Exchange.fail(self, failure))
 
-    def retry(self) -> bytes:
-        return self._step("retry", None, b"", super().retry)
+    def keep_alive(self) -> bytes:
+        return self._step("keep_alive", None, b"", super().keep_alive)
 
-    def rescue(self, said: Finish | None) -> bytes:
-        return self._step("rescue", said, b"", lambda: Mender.rescue(self, said))
-
-    def read_error(self, status: int, body: bytes) -> bytes:
-        mended = self._step("read_error", status, body, lambda: Mender.read_error(self, status, body))
-        if self.abort and self.steps:
-            self.steps[-1].client = b""
-        return mended
-
-    def read_whole(self, body: bytes) -> bytes:
-        return self._step("read_whole", None, body, lambda: Mender.read_whole(self, body))
-
-    def whole(self) -> bytes:
-        if self.failure:
-            self._step(
-                "whole", None, b"", lambda: codec.dumps(self.protocol.error_body(self.failure)) if self.failure else b""
-            )
-            raise self.failure
-        return self._step("whole", None, b"", super().whole)
+    def spans_of(self, recorded: RecordedAttempt) -> list[Span]:
+        is_open = recorded is self.attempts[-1]
+        return (recorded.attempt.context.tally.spans or [])[recorded.first_span :] if is_open else recorded.spans
 
     def export(self) -> JsonObject:
-        profile = _profile_adapter().dump_python(self._profile, mode="json", exclude_defaults=True)
         return {
             "wiremend_capture": VERSION,
-            "endpoint": self._endpoint.path,
-            "complete": self._is_complete,
-            "request": self.ask.body.decode(),
-            "seed": self.ask.seed,
-            "time": self.ask.now,
-            "event_limit": self._event_limit,
-            "profile": profile | {"plain_answers": self._plain_answers},
+            "endpoint": self.api.path,
+            "complete": self.is_complete and self.is_done,
+            "request": self.request.body.decode(),
+            "request_as_sent": self.as_sent and _pack(self.as_sent),
+            "seed": self.request.seed,
+            "time": self.request.now,
+            "attempts": [self._export_attempt(recorded.attempt) for recorded in self.attempts],
             "steps": [
                 {
-                    "action": s.action,
-                    "argument": s.argument,
-                    "engine": _pack(s.engine),
-                    "client": s.client.decode(errors="replace"),
-                    "repairs": s.repairs,
+                    "action": step.action,
+                    "argument": _start_adapter().dump_python(step.argument, mode="json", exclude_defaults=True)
+                    if step.action == "start"
+                    else step.argument,
+                    "attempt": step.attempt,
+                    "engine": _pack(step.engine),
+                    "client": step.client.decode(errors="replace"),
+                    "repairs": step.repairs,
                 }
-                for s in self.steps
+                for step in self.steps
             ],
+        }
+
+    def _export_attempt(self, attempt: Attempt) -> JsonObject:
+        sent = attempt.request
+        body = None if sent.body is self.request.body else sent.body.decode()  # None stands for the client's
+        return {
+            "endpoint": sent.api.path,
+            "request": body,
+            "repairs": list(map(str, sent.repairs)),
+            "status": attempt.status,
         }
 
     def _step(self, action: str, argument: Any, engine: bytes, act: Callable[[], bytes]) -> bytes:
         if self._is_inside_step:
             return act()
-        before, self._is_inside_step = dict(self.ledger.counts), True
+        before, was_done, self._is_inside_step = dict(self.tally), self.is_done, True
         try:
-            client = act()
+            sent = act()
         finally:
             self._is_inside_step = False
-        self._is_complete &= self.size + len(engine) + len(client) < self._largest
-        if self._is_complete:
+        client = self.reply.whole.body if self.reply.whole and not was_done else sent
+        self.is_complete &= self.size + len(engine) + len(client) < self._largest
+        if self.is_complete:
             self.size += len(engine) + len(client) + _STEP_OVERHEAD
-            repairs = [str(repair) for repair, count in self.ledger.counts.items() if count != before.get(repair)]
-            self.steps.append(Step(action, argument, engine, client, repairs))
-        return client
+            repairs = [str(repair) for repair, count in self.tally.items() if count != before.get(repair)]
+            self.steps.append(Step(action, argument, engine, client, repairs, max(0, len(self.attempts) - 1)))
+        if isinstance(self.step, Attempt) and not (self.attempts and self.attempts[-1].attempt is self.step):
+            if self.attempts:
+                self.attempts[-1].spans = self.spans_of(self.attempts[-1])
+            self.attempts.append(RecordedAttempt(self.step, len(self.step.context.tally.spans or ())))
+            self.size += 0 if self.step.request.body is self.request.body else len(self.step.request.body)
+        return sent
 
 
-def replay_capture(capture: JsonObject) -> RecordingMender:
+def replay_capture(capture: JsonObject) -> RecordingExchange:
     """Raises ValueError, LookupError or TypeError on a damaged capture."""
     if capture["wiremend_capture"] != VERSION:
-        raise ValueError(f"it has format version {capture['wiremend_capture']}, and this wiremend reads {VERSION}")
-    protocol = {endpoint.path: endpoint.protocol for endpoint in ENDPOINTS.values()}[capture["endpoint"]]
-    body = capture["request"].encode()
-    ask = read_ask(as_object(codec.loads_text(capture["request"])), body, protocol)
-    ask.seed, ask.now = capture["seed"], capture["time"]
-    mender = RecordingMender(
-        protocol, ask, _profile_adapter().validate_python(capture["profile"]), capture["event_limit"]
+        raise ValueError(
+            f"it has format version {capture['wiremend_capture']}, and this wiremend reads up to {VERSION}"
+        )
+    api, body = {api.path: api for api in APIS.values()}[capture["endpoint"]], capture["request"].encode()
+    exchange = RecordingExchange(
+        api, as_object(codec.loads_request(body)), body, capture["seed"], capture["time"], largest=1 << 40
     )
-    actions: dict[str, Callable[[Any, bytes], object]] = {
-        "feed": lambda _, data: mender.feed(data),
-        "close": lambda intact, _: mender.close(intact),
-        "fail": lambda fields, _: mender.fail(Failure(**fields)),
-        "retry": lambda *_: mender.retry(),
-        "rescue": lambda said, _: mender.abort and mender.rescue(said),
-        "read_error": mender.read_error,
-        "read_whole": lambda _, data: mender.read_whole(data),
-        "whole": lambda *_: mender.whole(),
-    }
+    exchange.as_sent = unpack(capture["request_as_sent"]) if capture.get("request_as_sent") else None
     for step in capture["steps"]:
-        try:
-            actions[step["action"]](step["argument"], _unpack(step["engine"]))
-        except Failure:
-            break
-    return mender
+        _play(exchange, step["action"], step["argument"], unpack(step["engine"]))
+    return exchange
+
+
+def unpack(data: str | JsonObject) -> bytes:
+    return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])
+
+
+def _play(exchange: RecordingExchange, action: str, argument: Any, data: bytes) -> None:
+    """A later release may take other steps than the recorded ones, so those that don't fit are passed over."""
+    if isinstance(exchange.step, Question):
+        exchange.answer_question(argument if action == "answer_question" else {})
+    match action, exchange.step:
+        case "start", None:
+            exchange.start(*_start_adapter().validate_python(argument))
+        case "begin", Attempt(status=0):
+            exchange.begin(argument)
+        case "feed", Attempt(status=status) if status:
+            exchange.feed(data)
+        case "close", Attempt(status=status) if status:
+            exchange.close(intact=argument)
+        case "broke_off", Attempt():
+            exchange.broke_off(Failure(**argument["failure"]), was_sent=argument["was_sent"])
+        case "fail", _:
+            exchange.fail(Failure(**argument))
+        case "keep_alive", _ if not exchange.is_done:
+            exchange.keep_alive()
 
 
 @cache
-def _profile_adapter() -> TypeAdapter[Profile]:
-    return TypeAdapter(Profile)
+def _start_adapter() -> TypeAdapter[tuple[Profile, EngineInfo]]:
+    return TypeAdapter(tuple[Profile, EngineInfo])
+
+
+def _fields(failure: Failure) -> JsonObject:
+    return {key: getattr(failure, key) for key in ("status", "code", "message", "culprit", "place")}
 
 
 def _pack(data: bytes) -> str | JsonObject:
@@ -172,7 +208,3 @@ def _pack(data: bytes) -> str | JsonObject:
         return data.decode()
     except UnicodeDecodeError:
         return {"base64": base64.b64encode(data).decode(), "shown": data.decode(errors="backslashreplace")}
-
-
-def _unpack(data: str | JsonObject) -> bytes:
-    return data.encode() if isinstance(data, str) else base64.b64decode(data["base64"])

@@ -6,12 +6,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from proxy.diagnosis.trials import Trial, Trials
-from proxy.protocols.endpoints import ENDPOINTS, Endpoint
-from proxy.repairs.ledger import Repair
+from proxy.protocols.apis import APIS, CHAT, Api
+from proxy.repairs.names import Repair
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject
-
-CHAT = ENDPOINTS["chat"]
 
 _LOOKS_LIKE_A_TOKEN = re.compile(r"<[|｜][^<>\s]{1,60}>|<[^<>\s]{1,60}\|>|<(?:start|end)_of_\w+>")
 _CLOSER = re.compile(r"</[\w:]*think>")
@@ -32,6 +30,7 @@ class Verdict(StrEnum):
     MENDED = "mended by wiremend"
     NOT_MENDABLE = "not mendable"
     NOT_PROVOKED = "not provoked"
+    CONTEXT_TOO_SMALL = "context too small"
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def _user(text: str) -> list[JsonObject]:
     return [{"role": "user", "content": text}]
 
 
-async def short_answers(trials: Trials) -> dict[Endpoint, Trial]:
+async def short_answers(trials: Trials) -> dict[Api, Trial]:
     """Ask each endpoint for an answer that its token limit cuts. Return those that the engine serves."""
     question = "Write a long story about a lighthouse."  # even a tiny model goes on past each limit
     limits: dict[str, JsonObject] = {
@@ -58,11 +57,11 @@ async def short_answers(trials: Trials) -> dict[Endpoint, Trial]:
         "ollama_chat": {"messages": _user(question), "options": {"num_predict": 4}},
         "ollama_generate": {"prompt": question, "options": {"num_predict": 4}},
     }
-    answers = {ENDPOINTS[name]: await trials.run(ENDPOINTS[name], fields) for name, fields in limits.items()}
+    answers = {APIS[name]: await trials.run(APIS[name], fields) for name, fields in limits.items()}
     return {endpoint: trial for endpoint, trial in answers.items() if trial.status not in (404, 405, 501)}
 
 
-async def run_checks(trials: Trials, answers: dict[Endpoint, Trial]) -> AsyncIterator[Finding]:
+async def run_checks(trials: Trials, answers: dict[Api, Trial]) -> AsyncIterator[Finding]:
     yield await _bad_request(trials, "Lone surrogate in a request", rb"\ud83d")
     yield await _bad_request(trials, "Bad UTF-8 in a request", b"caf\xe9")
     thinks = trials.profile.dialect.thinking is not None
@@ -93,10 +92,10 @@ async def run_checks(trials: Trials, answers: dict[Endpoint, Trial]) -> AsyncIte
 
 async def _bad_request(trials: Trials, check: str, text: bytes) -> Finding:
     body = codec.dumps({"model": trials.model, "messages": _user("@"), "max_tokens": 1})
-    trial = await trials.send(CHAT, body.replace(b'"@"', b'"%b"' % text))
-    if 400 <= trial.status < 500:
-        return Finding(check, Verdict.FINE, f"The engine refuses it with {trial.status}.")
-    does = "takes it silently" if trial.status < 300 and trial.intact else f"fails with {trial.status}"
+    status, _, intact = await trials.send(CHAT, body.replace(b'"@"', b'"%b"' % text))
+    if 400 <= status < 500:
+        return Finding(check, Verdict.FINE, f"The engine refuses it with {status}.")
+    does = "takes it silently" if status < 300 and intact else f"fails with {status}"
     return Finding(check, Verdict.MENDED, f"The engine {does}; wiremend answers 400.")
 
 
@@ -104,7 +103,7 @@ def _markers(trial: Trial, trials: Trials) -> Finding:
     check, dialect = "Leaked markers", trials.profile.dialect
     if trial.failure:
         return Finding(check, Verdict.NOT_MENDABLE, f"The answer failed: {trial.failure.message[:200]}")
-    if left := list(dict.fromkeys(_LOOKS_LIKE_A_TOKEN.findall(trial.text))):
+    if left := list(dict.fromkeys(_LOOKS_LIKE_A_TOKEN.findall(trial.got.content))):
         rule = {"stop": left[:1]} | ({"strip": left[1:]} if left[1:] else {})
         return Finding(check, Verdict.NOT_MENDABLE, f"{' '.join(left)} leaks, and needs a rule.", rule)
     if trial.repairs & {Repair.MARKERS, Repair.END_OF_TURN}:
@@ -113,13 +112,13 @@ def _markers(trial: Trial, trials: Trials) -> Finding:
         return Finding(
             check, Verdict.MENDED, f"{' '.join(token for token in known if token in trial.heard)} leaks{runs_on}."
         )
-    if _NEXT_TURN.search(trial.text):
+    if _NEXT_TURN.search(trial.got.content):
         detail = (
             "The model runs into the next turn, and the engine hides the marker. "
             "Start llama-server with --special, or let wiremend launch the engine."
         )
         return Finding(check, Verdict.NOT_MENDABLE, detail)
-    if trial.finish == "length":
+    if trial.got.finish == "length":
         return Finding(check, Verdict.NOT_PROVOKED, "The answer did not end within its limit.")
     return Finding(check, Verdict.FINE, "The answer ends cleanly.")
 
@@ -128,7 +127,7 @@ def _reasoning(trial: Trial) -> Finding:
     check = "Leaked reasoning"
     if Repair.REASONING in trial.repairs:
         return Finding(check, Verdict.MENDED, "Reasoning comes in the content.")
-    if closer := _CLOSER.search(trial.text):
+    if closer := _CLOSER.search(trial.got.content):
         return Finding(
             check,
             Verdict.NOT_MENDABLE,
@@ -160,25 +159,20 @@ def _markup(trial: Trial) -> Finding:
         return Finding(check, Verdict.FINE, "The engine parses the call.")
     if trial.failure:
         return Finding(check, Verdict.NOT_PROVOKED, f"The engine refuses tools: {trial.failure.message[:120]}")
-    if re.search(r"[<\[{].*get_weather", trial.text, re.S) and trial.finish != "length":
+    if re.search(r"[<\[{].*get_weather", trial.got.content, re.S) and trial.got.finish != "length":
         return Finding(
-            check, Verdict.NOT_MENDABLE, f"A call comes in an unknown form; set tool_format: {trial.text[:120]}"
+            check, Verdict.NOT_MENDABLE, f"A call comes in an unknown form; set tool_format: {trial.got.content[:120]}"
         )
     return Finding(check, Verdict.NOT_PROVOKED, "The model made no call.")
 
 
 async def _cut_call(trials: Trials, markup: Trial, native: Trial, forced: JsonObject) -> Finding:
     check = "Cut-off call"
-    if not (markup.message.get("tool_calls") or native.has_native_call):
+    if not (markup.got.calls or native.has_native_call):
         return Finding(check, Verdict.NOT_PROVOKED, "The model made no call.")
     is_forced = native.has_native_call and native is not markup
     trial = await _ask_for_call(trials, _LONG_CITY, 5 if is_forced else 22, forced if is_forced else {})
-    if (
-        trial.failure
-        or trial.finish != "length"
-        or trial.message.get("reasoning_content")
-        or trial.message.get("reasoning")
-    ):
+    if trial.failure or trial.got.finish != "length" or trial.got.reasoning:
         return Finding(check, Verdict.NOT_PROVOKED, "The limit did not fall inside the call.")
     if Repair.FINISH in trial.repairs:
         return Finding(check, Verdict.MENDED, "The engine reports it as finished; wiremend says length.")
@@ -187,7 +181,7 @@ async def _cut_call(trials: Trials, markup: Trial, native: Trial, forced: JsonOb
     return Finding(check, Verdict.FINE, "The engine says length.")
 
 
-def _judge(check: str, trials: dict[Endpoint, Trial], repairs: set[Repair], unprovoked: str = "") -> Finding:
+def _judge(check: str, trials: dict[Api, Trial], repairs: set[Repair], unprovoked: str = "") -> Finding:
     if unprovoked:
         return Finding(check, Verdict.NOT_PROVOKED, unprovoked)
     if failed := [endpoint.path for endpoint, trial in trials.items() if trial.failure and trial.status == 200]:

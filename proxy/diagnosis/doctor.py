@@ -8,10 +8,16 @@ import aiohttp
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
-from proxy.diagnosis.checks import CHAT, Finding, run_checks, short_answers
+from proxy.diagnosis.agent_checks import check_agent
+from proxy.diagnosis.agents import AGENTS
+from proxy.diagnosis.checks import Finding, run_checks, short_answers
 from proxy.diagnosis.trials import Trials
-from proxy.engines.probes import Prober, Refused, identify, learn
+from proxy.engines.discovery import is_local
+from proxy.engines.identify import context_size, identify
+from proxy.engines.prober import Prober, Refused
+from proxy.engines.probes import engine_info, probe_engine, probe_model
 from proxy.engines.trust import request_options
+from proxy.protocols.apis import CHAT
 from proxy.wire.codec import as_objects, as_text
 
 
@@ -22,7 +28,9 @@ class Diagnosis:
     family: str | None
     end_tokens: list[str]
     endpoints: list[str]
+    context_size: int | None
     checks: list[Finding]
+    agents: list[Finding]
 
 
 async def diagnose(settings: Settings, model: str | None, progress: Callable[[str], None]) -> Diagnosis:
@@ -47,12 +55,13 @@ async def _diagnose(
     listed = next(iter(as_objects((await prober.ask("/v1/models")).get("data"))), {})
     model = model or as_text(listed.get("id")) or "default"
     identity = await identify(prober, model)
-    kind = "llama-cpp-python" if identity.kind == "unknown" and listed.get("owned_by") == "me" else identity.kind
+    engine = engine_info(identity, is_local=is_local(prober.url))
+    await probe_engine(identity, model, engine)
     version = as_text(identity.info.get("build_info") or identity.info.get("version"))
     profile = build_profile(
-        catalog_of(settings), settings.rule_for(model), model, await learn(identity, model), settings.limits
+        catalog_of(settings), settings.rule_for(model), model, await probe_model(identity, model), settings.limits
     )
-    trials = Trials(prober, model, profile)
+    trials = Trials(prober, model, profile, engine)
     progress("Trying each endpoint")
     answers = await short_answers(trials)
     if CHAT not in answers or answers[CHAT].status >= 400:
@@ -64,7 +73,8 @@ async def _diagnose(
     async for finding in run_checks(trials, answers):
         progress(finding.check)
         findings.append(finding)
-    endpoints = [endpoint.path for endpoint in answers]
-    return Diagnosis(
-        f"{kind} {version}".strip(), model, profile.family, list(profile.dialect.stop), endpoints, findings
-    )
+    progress("Trying each agent's request")
+    size = await context_size(identity, model)
+    agents = [await check_agent(agent, trials, size) for agent in AGENTS.values()]
+    name, endpoints = f"{identity.kind} {version}".strip(), [api.path for api in answers]
+    return Diagnosis(name, model, profile.family, list(profile.dialect.stop), endpoints, size, findings, agents)

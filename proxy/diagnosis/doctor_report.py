@@ -13,10 +13,16 @@ from rich.text import Text
 from proxy.config.settings import Settings
 from proxy.diagnosis.checks import Verdict
 from proxy.diagnosis.doctor import Diagnosis, diagnose
-from proxy.diagnosis.replay_report import printable
+from proxy.diagnosis.terminal import printable
 
-_STEPS = 11
-_COLOURS = {Verdict.FINE: "green", Verdict.MENDED: "cyan", Verdict.NOT_MENDABLE: "red", Verdict.NOT_PROVOKED: "dim"}
+_STEPS = 12
+_COLOURS = {
+    Verdict.FINE: "green",
+    Verdict.MENDED: "cyan",
+    Verdict.NOT_MENDABLE: "red",
+    Verdict.NOT_PROVOKED: "dim",
+    Verdict.CONTEXT_TOO_SMALL: "yellow",
+}
 
 
 async def run_doctor(settings: Settings, model: str | None, *, as_json: bool) -> int:
@@ -40,12 +46,13 @@ def _print(diagnosis: Diagnosis, console: Console) -> None:
         ("Model", diagnosis.model),
         ("Family", diagnosis.family or "unknown"),
         ("End tokens", " ".join(diagnosis.end_tokens) or "unknown"),
+        ("Context", f"{diagnosis.context_size} tokens" if diagnosis.context_size else "unknown"),
         ("Endpoints", " ".join(diagnosis.endpoints)),
     ):
         about.add_row(Text(name, "bold"), Text(printable(value)))
     checks = Table("Check", "Result", "Detail", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     checks.columns[0].no_wrap = checks.columns[1].no_wrap = True
-    for finding in diagnosis.checks:
+    for finding in (*diagnosis.checks, *diagnosis.agents):
         checks.add_row(finding.check, Text(finding.verdict, _COLOURS[finding.verdict]), Text(printable(finding.detail)))
     console.print(about, "", checks, sep="\n")
     if rule := {key: value for finding in diagnosis.checks for key, value in (finding.rule or {}).items()}:

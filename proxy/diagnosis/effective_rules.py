@@ -5,18 +5,18 @@ import yaml
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import NO_RULE, Settings
-from proxy.engines.model_files import read_facts
-from proxy.repairs.ledger import Repair
+from proxy.engines.model_files import read_model_info
+from proxy.repairs.names import Repair
 
 
 def effective_rules(settings: Settings, model: str) -> str:
     """A running engine may add to these, through discovery."""
     rule, catalog = settings.rule_for(model), catalog_of(settings)
     try:
-        facts = read_facts(rule.tokenizer) if rule.tokenizer else None
+        info = read_model_info(rule.tokenizer) if rule.tokenizer else None
     except (OSError, ValueError) as error:
         raise ConfigError(f"tokenizer: {error}") from None
-    profile = build_profile(catalog, rule, model, facts, settings.limits)
+    profile = build_profile(catalog, rule, model, info, settings.limits)
     dialect, place = profile.dialect, rule if rule.names_engine else settings
     rules = {
         "model": model,
@@ -33,6 +33,8 @@ def effective_rules(settings: Settings, model: str) -> str:
         "reasoning_field": rule.reasoning_field,
         "missing_finish": rule.missing_finish,
         "invalid_text": rule.invalid_text,
+        "protocol": rule.protocol,
+        "retries": rule.retries,
         "repairs": {str(repair): repair not in profile.off for repair in Repair},
         "request": rule.request and rule.request.model_dump(mode="json", exclude_defaults=True),
     }

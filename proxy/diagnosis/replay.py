@@ -3,14 +3,18 @@
 import codecs
 import contextlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
-from proxy.diagnosis.capture import RecordingMender, Step, replay_capture
-from proxy.protocols.endpoints import ENDPOINTS, Endpoint, endpoint_at, normal_path
-from proxy.protocols.requests import read_ask
+from proxy.diagnosis.capture import RecordingExchange, replay_capture
+from proxy.diagnosis.migration import migrate
+from proxy.exchange.attempt import Attempt
+from proxy.exchange.engine_info import EngineInfo
+from proxy.exchange.exchange import Exchange
+from proxy.protocols.apis import APIS, Api, api_at, normal_path
+from proxy.repairs.names import REQUEST_REPAIRS
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_objects
 from proxy.wire.failure import Failure
@@ -40,12 +44,12 @@ class Hints:
 
 @dataclass(frozen=True)
 class Replay:
-    steps: list[Step]
+    exchange: RecordingExchange
     notes: list[str]
 
     @property
     def mended(self) -> bytes:
-        return b"".join(step.client for step in self.steps)
+        return b"".join(step.client for step in self.exchange.steps)
 
 
 def replay_file(data: bytes, hints: Hints, settings: Settings) -> Replay:
@@ -57,58 +61,49 @@ def replay_file(data: bytes, hints: Hints, settings: Settings) -> Replay:
     status = 200
     while head := _HTTP_HEAD.match(data):  # from `curl -i`
         status, data = int(head[1]), data[head.end() :]
-    endpoint, request = _endpoint(data, hints), _request(data, hints)
-    ask = read_ask(request, codec.dumps(request), endpoint.protocol)
-    rule = settings.rule_for(ask.model)
-    profile = build_profile(catalog_of(settings), rule, ask.model, None, settings.limits)
-    mender = RecordingMender(endpoint.protocol, ask, profile, largest=1 << 40)
-    play(mender, status, data)
-    notes = [f"Read as {endpoint.path} for the model {ask.model!r}, of family {profile.family or 'unknown'}."]
-    if not (ask.tools or ask.raw):
+    api, request = _endpoint(data, hints), _request(data, hints)
+    exchange = RecordingExchange(api, request, codec.dumps(request), largest=1 << 40)
+    info = exchange.request
+    profile = build_profile(catalog_of(settings), settings.rule_for(info.model), info.model, None, settings.limits)
+    exchange.start(replace(profile, retries=0, off=profile.off | REQUEST_REPAIRS), EngineInfo())
+    while exchange.step:  # there is no engine to ask again, so it says the same
+        play(exchange, status, data) if isinstance(exchange.step, Attempt) else exchange.answer_question({})
+    notes = [f"Read as {api.path} for the model {info.model!r}, of family {profile.family or 'unknown'}."]
+    if not (info.tools or info.raw):
         notes.append(
             "No tools are known to have been offered, so markup stays text. Name them with --tool or --request."
         )
-    return Replay(mender.steps, notes)
+    return Replay(exchange, notes)
 
 
-def play(mender: RecordingMender, status: int, body: bytes, *, intact: bool = True) -> None:
-    """Do with a finished response what the gateway does with a live one, short of asking the engine again."""
-    ask = mender.ask
-    if status >= 400:
-        mender.read_error(status, body)
-    elif ask.stream:
-        mender.feed(body)
-        mender.close(intact)
-    else:
-        mender.read_whole(body)
-    if abort := mender.abort:
-        mender.rescue(abort.finish(None, ask.token_limit) if abort.is_whole(streamed=ask.stream) else None)
-    elif status >= 400:
-        return
-    if not ask.stream:
-        with contextlib.suppress(Failure):
-            mender.whole()
+def play(exchange: Exchange, status: int, body: bytes, *, intact: bool = True) -> bytes:
+    """Give the present attempt a response that has already ended."""
+    attempt = exchange.step
+    sent = exchange.begin(status) + exchange.feed(body)
+    return sent + exchange.close(intact=intact) if exchange.step is attempt else sent
 
 
 def _replay_capture(data: bytes) -> Replay:
     try:
-        capture = codec.loads(data)
-        steps = replay_capture(capture).steps
+        capture = migrate(codec.loads(data))
+        replay = Replay(replay_capture(capture), [])
         recorded = "".join(step["client"] for step in as_objects(capture["steps"]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ConfigError(f"The capture cannot be read: {type(error).__name__}: {error}") from None
-    is_same = b"".join(step.client for step in steps).decode(errors="replace") == recorded
-    notes = [f"The result {'is the same as' if is_same else 'differs from'} what the client got."]
-    return Replay(steps, notes if capture.get("complete") else [*notes, "The capture was cut at its size limit."])
+    is_same = replay.mended.decode(errors="replace") == recorded
+    replay.notes.append(f"The result {'is the same as' if is_same else 'differs from'} what the client got.")
+    if not capture.get("complete"):
+        replay.notes.append("The capture ends early: it was cut at its size limit, or its request had not ended.")
+    return replay
 
 
-def _endpoint(data: bytes, hints: Hints) -> Endpoint:
+def _endpoint(data: bytes, hints: Hints) -> Api:
     if hints.endpoint:
-        found = endpoint_at(normal_path(hints.endpoint))
+        found = api_at(normal_path(hints.endpoint))
     else:
-        found = next((ENDPOINTS[name] for name, sign in _SIGNS if re.search(sign, data)), None)
+        found = next((APIS[name] for name, sign in _SIGNS if re.search(sign, data)), None)
     if found is None:
-        paths = ", ".join(endpoint.path for endpoint in ENDPOINTS.values())
+        paths = ", ".join(api.path for api in APIS.values())
         raise ConfigError(f"This is no response of a known endpoint. Name one with --endpoint: {paths}.")
     return found
 

@@ -1,6 +1,5 @@
-"""Prints a replay: what the engine sent and the client gets, repair by repair."""
+"""Prints a replay: what the engine said, what the client gets, and the repairs that made the difference."""
 
-from collections import Counter
 from collections.abc import Iterator
 from typing import TextIO
 
@@ -9,58 +8,65 @@ from rich.text import Text
 
 from proxy.diagnosis.capture import Step
 from proxy.diagnosis.replay import Replay
-from proxy.repairs.ledger import EXPLANATIONS, Repair
+from proxy.diagnosis.terminal import printable
+from proxy.diagnosis.transcript import transcript
+from proxy.repairs.names import EXPLANATIONS
+from proxy.wire.codec import JsonObject
 
-_SHOWN_PER_REPAIR = 5
-_SHOWN_LINES = 12
-_LONGEST_LINE = 2000
 
-
-def print_replay(replay: Replay, stream: TextIO) -> None:
-    console = Console(file=stream, highlight=False, soft_wrap=True)
+def print_replay(replay: Replay, stream: TextIO, *, with_events: bool) -> None:
+    console, shown = Console(file=stream, highlight=False, soft_wrap=True), transcript(replay.exchange)
     for note in replay.notes:
         console.print(Text(printable(note), "dim"))
-    counts: Counter[str] = Counter()
-    for place, engine, client, repairs in _changes(replay.steps):
-        counts.update(repairs)
-        if any(counts[repair] <= _SHOWN_PER_REPAIR for repair in repairs):
+    for number, attempt in enumerate(shown["attempts"], 1):
+        which = f" (attempt {number}, {attempt['purpose']})" if len(shown["attempts"]) > 1 else ""
+        _print_side(console, f"The engine said{which}", attempt)
+    _print_side(console, "The client gets", shown["client"])
+    if with_events:
+        for place, engine, client, repairs in _changes(replay.exchange.steps):
             console.print(Text(f"\n{place}: {', '.join(repairs)}", "bold"))
             for sign, data, colour in (("-", engine, "red"), ("+", client, "green")):
-                for line in _lines(data):
-                    console.print(Text(f"{sign} {line}", colour))
+                for line in filter(None, data.splitlines()):
+                    console.print(Text(f"{sign} {printable(line.decode(errors='backslashreplace'))}", colour))
     console.print()
-    for repair, count in counts.items():
-        console.print(Text.assemble((f"{repair} ×{count}", "bold"), f": {EXPLANATIONS[Repair(repair)]}"))
-    if not counts:
+    for repair, count in replay.exchange.tally.items():
+        console.print(Text.assemble((f"{repair} ×{count}", "bold"), f": {EXPLANATIONS[repair]}"))
+    if not replay.exchange.tally:
         console.print("Nothing needed a repair.")
 
 
-def printable(text: str) -> str:
-    """Model text must not steer the terminal."""
-    return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+def _print_side(console: Console, title: str, side: JsonObject) -> None:
+    console.print(Text(f"\n{title}", "bold"))
+    rows = [(name, _marked(side[name])) for name in ("reasoning", "content") if side[name]]
+    rows += [("call", Text(printable(f"{call['name']} {call['arguments']}", "\n"))) for call in side["calls"]]
+    rows += [(name, Text(printable(side[name]))) for name in ("finish", "error", "note") if side.get(name)]
+    for name, text in rows or [("nothing", Text())]:
+        for number, line in enumerate(text.split("\n", allow_blank=True)):
+            console.print(Text.assemble((f"  {'' if number else name:<10} ", "dim"), line))
+
+
+def _marked(segments: list[JsonObject]) -> Text:
+    text = Text()
+    for segment in segments:
+        words = printable(segment["text"], "\n\t")
+        text.append(f"⟦{segment['repair']}: {words}⟧", "yellow") if segment["repair"] else text.append(words)
+    return text
 
 
 def _changes(steps: list[Step]) -> Iterator[tuple[str, bytes, bytes, list[str]]]:
     """Events that were held back belong with the event that releases them."""
-    first, engine = 1, []
+    first, last, engine = 1, 0, list[bytes]()
     repairs: dict[str, None] = {}
-    for number, step in enumerate(steps, 1):
+    for step in steps:
+        last += bool(step.engine)
         engine.append(step.engine)
         repairs |= dict.fromkeys(step.repairs)
-        if step.client or number == len(steps):
+        if step.client or step is steps[-1]:
             if repairs:
                 yield (
-                    f"Event {number}" if first == number else f"Events {first} to {number}",
+                    f"Events {first} to {last}" if first < last else f"Event {last}",
                     b"".join(engine),
                     step.client,
                     list(repairs),
                 )
-            first, engine, repairs = number + 1, [], {}
-
-
-def _lines(data: bytes) -> list[str]:
-    lines = [printable(line.decode(errors="backslashreplace")[:_LONGEST_LINE]) for line in data.splitlines() if line]
-    if len(lines) <= _SHOWN_LINES:
-        return lines
-    half = _SHOWN_LINES // 2
-    return [*lines[:half], f"… {len(lines) - _SHOWN_LINES} more lines …", *lines[-half:]]
+            first, engine, repairs = last + 1, [], {}

@@ -1,42 +1,37 @@
-"""Sends the doctor's requests straight to the engine, and runs each response through the proxy's own pipeline."""
+"""Sends the doctor's requests to the engine, and runs each response through the proxy's own pipeline."""
 
-from dataclasses import dataclass, field
+import contextlib
+from dataclasses import dataclass, replace
 
 import aiohttp
 
-from proxy.diagnosis.capture import RecordingMender
+from proxy.diagnosis.capture import RecordingExchange
+from proxy.diagnosis.reading import Reading
 from proxy.diagnosis.replay import play
-from proxy.engines.probes import Prober
-from proxy.protocols.chat import Chat
-from proxy.protocols.endpoints import Endpoint
-from proxy.protocols.mender import Mender
-from proxy.protocols.requests import read_ask
-from proxy.repairs.ask import Ask
-from proxy.repairs.ledger import Repair
+from proxy.diagnosis.transcript import clients_view
+from proxy.engines.prober import TROUBLE, Prober
+from proxy.exchange.attempt import Attempt
+from proxy.exchange.engine_info import EngineInfo
+from proxy.protocols.apis import Api
+from proxy.repairs.names import REQUEST_REPAIRS, Repair
 from proxy.repairs.profile import Profile
 from proxy.wire import codec
-from proxy.wire.codec import JsonObject, as_object, as_objects
+from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure
 
-_TIMEOUT = aiohttp.ClientTimeout(total=600, sock_connect=10)  # the first request may have to load the model
+_TIMEOUT = 600  # the first request may have to load the model
 
 
-@dataclass
+@dataclass(frozen=True)
 class Trial:
     status: int
-    body: bytes
-    intact: bool
-    repairs: set[Repair] = field(default_factory=set)
-    failure: Failure | None = None
-    heard: str = ""  # the engine's text
-    has_native_call: bool = False
-    has_native_reasoning: bool = False
-    message: JsonObject = field(default_factory=dict)  # on chat, what a client of the proxy gets
-    finish: str | None = None
-
-    @property
-    def text(self) -> str:
-        return codec.as_text(self.message.get("content"))
+    sent: JsonObject  # the last request that went to the engine
+    repairs: set[Repair]
+    failure: Failure | None
+    heard: str  # the engine's text
+    has_native_call: bool
+    has_native_reasoning: bool
+    got: Reading  # by a client of the proxy
 
 
 @dataclass(frozen=True)
@@ -44,37 +39,45 @@ class Trials:
     prober: Prober
     model: str
     profile: Profile
+    engine: EngineInfo
 
-    async def send(self, endpoint: Endpoint, body: bytes) -> Trial:
-        prober, parts, intact = self.prober, [], True
-        headers = prober.headers | {"Content-Type": "application/json"}
-        async with prober.session.post(
-            prober.url + endpoint.path, data=body, headers=headers, timeout=_TIMEOUT, **prober.options
-        ) as reply:
+    async def send(self, api: Api, body: bytes) -> tuple[int, bytes, bool]:
+        """Return the status, the body, and whether that came whole."""
+        parts = []
+        async with replace(self.prober, timeout=_TIMEOUT).request(api.path, body) as response:
             try:
-                async for piece in reply.content.iter_any():
+                async for piece in response.content.iter_any():
                     parts.append(piece)
             except aiohttp.ClientPayloadError:
-                intact = False
-        return Trial(reply.status, b"".join(parts), intact)
+                return response.status, b"".join(parts), False
+        return response.status, b"".join(parts), True
 
-    async def run(self, endpoint: Endpoint, fields: JsonObject) -> Trial:
+    async def run(self, api: Api, fields: JsonObject, *, mends_request: bool = False) -> Trial:
+        """By default the request goes as it is and once, since it is the engine that is being tried."""
         request = {"model": self.model, "stream": True, "temperature": 0} | fields
-        body = codec.dumps(request)
-        trial = await self.send(endpoint, body)
-        mender = RecordingMender(endpoint.protocol, read_ask(request, body, endpoint.protocol), self.profile)
-        play(mender, trial.status, trial.body, intact=trial.intact)
-        trial.repairs, trial.failure = set(mender.ledger.counts), mender.failure
-        if turn := mender.protocol.turns.get(0):
-            trial.heard, trial.has_native_call = turn.content.heard, turn.calls.has_native
-            trial.has_native_reasoning = turn.thoughts is not None
-        if endpoint.protocol is Chat and not trial.failure:
-            choice = _first_choice(b"".join(step.client for step in mender.steps))
-            trial.message, trial.finish = as_object(choice.get("message")), choice.get("finish_reason")
-        return trial
-
-
-def _first_choice(mended: bytes) -> JsonObject:
-    reader = Mender(Chat, Ask(stream=False), Profile(off=frozenset({Repair.FINISH, Repair.ARGUMENTS})))
-    reader.read_whole(mended)
-    return as_objects(codec.loads(reader.whole())["choices"])[0]
+        exchange = RecordingExchange(api, request, codec.dumps(request))
+        off = self.profile.off if mends_request else self.profile.off | REQUEST_REPAIRS
+        exchange.start(
+            replace(self.profile, retries=0, off=off), self.engine if mends_request else EngineInfo(self.engine.kind)
+        )
+        while step := exchange.step:
+            if isinstance(step, Attempt):
+                status, body, intact = await self.send(step.request.api, step.request.body)
+                play(exchange, status, body, intact=intact)
+            else:
+                answer = {}
+                with contextlib.suppress(*TROUBLE):
+                    answer = await self.prober.ask(*step)
+                exchange.answer_question(answer)
+        last = exchange.attempts[-1].attempt if exchange.attempts else None
+        turn = last.answer.turns.get(0) if last else None
+        return Trial(
+            last.status if last else 400,
+            codec.loads(last.request.body) if last else {},
+            set(exchange.tally),
+            exchange.reply.failure,
+            (turn.content.received or "") if turn else "",
+            bool(turn and turn.calls.has_native),
+            bool(turn and turn.thoughts),
+            clients_view(exchange),
+        )

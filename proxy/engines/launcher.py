@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import os
+import re
 import socket
 import sys
 import tempfile
@@ -11,14 +13,23 @@ from pathlib import Path
 import aiohttp
 
 from proxy.config.profiles import WELL_KNOWN_ENDS
-from proxy.config.settings import EngineSpec
 from proxy.engines.gguf_metadata import read_metadata
-from proxy.engines.model_files import facts_from_gguf
-from proxy.engines.presets import Launch, LaunchError, build_launch, check_installed, needs_gguf, preset_of
+from proxy.engines.liveness import Liveness
+from proxy.engines.model_files import info_from_gguf
+from proxy.engines.presets import (
+    Launch,
+    LaunchError,
+    Order,
+    Weights,
+    build_launch,
+    check_installed,
+    needs_gguf,
+    preset_of,
+)
 from proxy.engines.process import Child
-from proxy.models.facts import Facts
+from proxy.models.info import ModelInfo
 
-_PROBE_TIMEOUT = aiohttp.ClientTimeout(total=5)
+_PROBE_SECONDS = 5.0
 
 log = logging.getLogger("wiremend")
 
@@ -27,35 +38,63 @@ log = logging.getLogger("wiremend")
 class Running:
     child: Child
     url: str
-    health: str
-    facts: Facts | None
+    model: ModelInfo | None
+    context_size: int | None  # for the one engine that does not tell
+    liveness: Liveness
+    _health_url: str
+    _session: aiohttp.ClientSession
 
-    async def status(self, session: aiohttp.ClientSession) -> int | None:
+    async def status(self, timeout: float) -> int | None:
         try:
-            async with session.get(self.url + self.health, timeout=_PROBE_TIMEOUT, allow_redirects=False) as response:
+            async with asyncio.timeout(timeout), self._session.get(self._health_url, allow_redirects=False) as response:
                 return response.status
         except (aiohttp.ClientError, TimeoutError):
             return None
 
+    async def watch(self, seconds: float) -> str | None:
+        """Watch for about that long, and return the trouble that calls for a restart."""
+        child = self.child
+        if not (await asyncio.wait([child.exited], timeout=seconds))[0]:
+            is_healthy = await self.status(seconds) is not None
+            if child.has_logged_progress():
+                self.liveness.note_progress()
+            trouble = self.liveness.judge(is_healthy=is_healthy)
+        if child.exited.done():
+            trouble = f"exited with status {child.exited.result()}"
+        return trouble and f"{trouble}. Its last lines:\n{child.last_lines()}"
 
-async def launch(spec: EngineSpec, session: aiohttp.ClientSession) -> Running:
+    async def stop(self) -> None:
+        await self.child.stop()
+
+
+async def launch(order: Order, session: aiohttp.ClientSession) -> Running:
     """Raises LaunchError, and then leaves no process behind."""
+    spec = order.spec
     check_installed(spec)
-    model, facts, end_token_id = spec.model or "", None, None
+    weights, model = Weights(spec.model or ""), None
     if needs_gguf(spec):
-        model = await _gguf_file(model)
-        facts, end_token_id = await asyncio.to_thread(_inspect, Path(model))
+        weights, model = await asyncio.to_thread(_inspect, *await _gguf_files(weights.model, order))
     with tempfile.TemporaryDirectory(prefix="wiremend-") as scratch:
         port = _free_port()
-        plan = build_launch(spec, port, model, Path(scratch), end_token_id)
+        plan, url = build_launch(order, port, weights, Path(scratch)), f"http://127.0.0.1:{port}"
         child = await Child.start(plan.argv, plan.env, spec.stop_timeout)
-        running = Running(child, f"http://127.0.0.1:{port}", plan.health, facts)
+        sizes = [int(size) for size in re.findall(r"--n_ctx[ =](\d+)", " ".join(plan.argv))]
+        running = Running(
+            child,
+            url,
+            model,
+            sizes[-1] if sizes else None,
+            Liveness(child.pid, port, spec.hang_timeout),
+            url + plan.health,
+            session,
+        )
         try:
-            await _until_ready(running, spec, session)
-            await _set_up(plan, spec)
+            await _until_ready(running, order)
+            await _set_up(plan, order)
         except BaseException:
             await child.stop()
             raise
+    running.liveness.note_progress()
     if preset_of(spec) == "llama-cpp-python" and spec.gpu != "none" and has_nvidia_gpu() and not child.gpu_layers:
         log.warning(
             "This machine has a GPU, but llama-cpp-python runs on the CPU. If the `gpu` setting is right, rebuild it: "
@@ -68,10 +107,11 @@ def has_nvidia_gpu() -> bool:
     return any(Path("/dev").glob("nvidia[0-9]*"))
 
 
-async def _until_ready(running: Running, spec: EngineSpec, session: aiohttp.ClientSession) -> None:
-    child, deadline = running.child, asyncio.get_running_loop().time() + spec.start_timeout
+async def _until_ready(running: Running, order: Order) -> None:
+    child, spec = running.child, order.spec
+    deadline = asyncio.get_running_loop().time() + spec.start_timeout
     ready = range(200, 300 if spec.health else 500)  # some engines have no /health, and listen only once loaded
-    while await running.status(session) not in ready:
+    while await running.status(_PROBE_SECONDS) not in ready:
         if child.exited.done():
             raise LaunchError(f"It exited with status {child.exited.result()}. Its last lines:\n{child.last_lines()}")
         if asyncio.get_running_loop().time() > deadline:
@@ -79,9 +119,9 @@ async def _until_ready(running: Running, spec: EngineSpec, session: aiohttp.Clie
         await asyncio.wait([child.exited], timeout=0.1)
 
 
-async def _set_up(plan: Launch, spec: EngineSpec) -> None:
+async def _set_up(plan: Launch, order: Order) -> None:
     for argv in plan.setup:
-        child = await Child.start(argv, plan.env, spec.stop_timeout)
+        child = await Child.start(argv, plan.env, order.spec.stop_timeout)
         try:
             if await asyncio.shield(child.exited) == 0:
                 return
@@ -91,37 +131,45 @@ async def _set_up(plan: Launch, spec: EngineSpec) -> None:
             raise LaunchError(f"`{' '.join(argv[:3])}` failed. Its last lines:\n{child.last_lines()}")
 
 
-async def _gguf_file(name: str) -> str:
-    path = Path(name).expanduser()
+async def _gguf_files(name: str, order: Order) -> list[str]:
+    """Return the model's file, and then its multimodal projector if a repo has one."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for a user who does not exist)
     if path.is_file():
-        return str(path)
+        return [str(path)]
     is_on_hub = name.count("/") >= (2 if name.endswith(".gguf") else 1) and not name.startswith(("/", ".", "~"))
     if not is_on_hub or Path(path.parts[0]).is_dir():
         raise LaunchError(f"{name} is neither a GGUF file nor a Hugging Face repo (owner/repo).")
-    command = (sys.executable, "-P", "-m", "proxy.engines.fetch", name)
-    process = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)  # its progress bar is ours
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", "proxy.engines.fetch", name),
+        env=order.inherited_environment(),
+        stdin=asyncio.subprocess.PIPE,  # it ends when this does, so it can't outlive us
+        stdout=asyncio.subprocess.PIPE,
+        stderr=None if os.isatty(2) else asyncio.subprocess.DEVNULL,  # a progress bar must not wait on a full pipe
+    )
+    assert process.stdout
     try:
-        said = (await process.communicate())[0].decode(errors="replace").strip()
+        output = (await process.stdout.read()).decode(errors="replace").strip()
+        status = await process.wait()
     finally:
         if process.returncode is None:
             process.kill()
-    if process.returncode:
-        raise LaunchError(f"{name} could not be fetched: {said}")
-    return said
+    if status:
+        raise LaunchError(f"{name} could not be fetched: {output}")
+    return output.splitlines()
 
 
-def _inspect(path: Path) -> tuple[Facts, int | None]:
+def _inspect(file: str, projector: str | None = None) -> tuple[Weights, ModelInfo]:
     try:
-        metadata = read_metadata(path)
+        metadata = read_metadata(Path(file))
     except (OSError, ValueError) as error:
         raise LaunchError(str(error)) from None
-    facts = facts_from_gguf(metadata, [path.name])
-    end = facts.turn_end()
+    model = info_from_gguf(metadata, [Path(file).name])
+    end = model.turn_end()
     # llama.cpp prints no control token, so a turn end that it does not know would pass unseen by us too.
     is_undeclared = (
-        end and end not in (*facts.declared_ends, *WELL_KNOWN_ENDS) and "tokenizer.ggml.eot_token_id" not in metadata
+        end and end not in (*model.declared_ends, *WELL_KNOWN_ENDS) and "tokenizer.ggml.eot_token_id" not in metadata
     )
-    return facts, metadata["tokenizer.ggml.tokens"].index(end) if is_undeclared else None
+    return Weights(file, projector, metadata["tokenizer.ggml.tokens"].index(end) if is_undeclared else None), model
 
 
 def _free_port() -> int:

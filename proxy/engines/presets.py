@@ -2,12 +2,18 @@
 
 import importlib.util
 import os
+import re
+import secrets
 import shutil
 import sys
 from dataclasses import dataclass, field
+from itertools import dropwhile, takewhile
 from pathlib import Path
+from typing import NamedTuple, Self
 
-from proxy.config.settings import EngineSpec, Preset
+from proxy.config.settings import Destination, EngineSpec, Preset, Settings
+
+SHARD = re.compile(r"-\d{5}(-of-\d{5}\.gguf)\Z")
 
 _HEALTH: dict[Preset | None, str] = {
     "llama-cpp-python": "/docs",  # `/v1/models` waits for the running answer, or cuts it
@@ -17,11 +23,54 @@ _PYTHON_MODULES: dict[Preset | None, tuple[str, str]] = {
     "llama-cpp-python": ("llama_cpp", "pip install 'wiremend[engine]'"),
     "sglang": ("sglang", "pip install sglang"),
 }
-_DEFAULT_CONTEXT = 8192  # llama-cpp-python's own 2,048 is too little for an agent, and a model's full length too much
+# Ollama has no keys, and SGLang takes one only on its command line, where every local user can read it.
+_KEY_VARIABLES: dict[Preset | None, str] = {
+    "llama-cpp-python": "API_KEY",
+    "llama-server": "LLAMA_API_KEY",
+    "vllm": "VLLM_API_KEY",
+}
+_DEFAULT_CONTEXT = 32768  # an agent's first request takes up to 15,000 tokens; a model's full length may not fit
 
 
 class LaunchError(Exception):
     pass
+
+
+@dataclass(frozen=True)
+class Order:
+    """An engine to launch, with the keys that it may and may not see."""
+
+    spec: EngineSpec
+    key: str | None = field(default=None, repr=False)
+    hidden_variables: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, place: Destination, settings: Settings) -> Self:
+        assert place.engine
+        variable = _KEY_VARIABLES.get(preset_of(place.engine))
+        has_users_key = variable in place.engine.env or any(
+            word.replace("_", "-").startswith("--api-key") for word in place.engine.args
+        )
+        random_key = secrets.token_urlsafe(24) if variable and not has_users_key else None
+        hidden = settings.key_variables - {place.upstream_key_env}
+        return cls(place.engine, place.upstream_key() or random_key, hidden)
+
+    @property
+    def identity(self) -> str:
+        return self.spec.model_dump_json()
+
+    def inherited_environment(self) -> dict[str, str]:
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("WIREMEND_") and name not in self.hidden_variables
+        }
+
+
+class Weights(NamedTuple):
+    model: str  # the file or name to load
+    projector: str | None = None
+    end_token_id: int | None = None  # a turn end that the model's file fails to declare
 
 
 @dataclass(frozen=True)
@@ -41,11 +90,16 @@ def needs_gguf(spec: EngineSpec) -> bool:
     return preset_of(spec) in ("llama-cpp-python", "llama-server") or (spec.preset == "ollama" and is_file)
 
 
-def served_name(spec: EngineSpec) -> str | None:
-    """Return the name that requests must use, for an engine that checks it."""
+def served_names(spec: EngineSpec) -> list[str]:
+    """Return the names that requests must use, for an engine that checks them."""
     if spec.preset == "ollama" and needs_gguf(spec):
-        return f"wiremend-{''.join(filter(str.isalnum, Path(spec.model or '').stem))[:40].lower()}"
-    return spec.model if spec.preset in ("vllm", "sglang", "ollama") else None
+        return [f"wiremend-{''.join(filter(str.isalnum, Path(spec.model or '').stem))[:40].lower()}"]
+    words = [
+        part for word in (*spec.command, *spec.args) for part in (word.split("=", 1) if word[:2] == "--" else [word])
+    ]
+    _, *after = list(dropwhile(lambda word: word.replace("_", "-") != "--served-model-name", words)) or [""]
+    names = list(takewhile(lambda word: not word.startswith("-"), after))
+    return names or ([spec.model] if spec.model and spec.preset in ("vllm", "sglang", "ollama") else [])
 
 
 def check_installed(spec: EngineSpec) -> None:
@@ -58,47 +112,57 @@ def check_installed(spec: EngineSpec) -> None:
         raise LaunchError(f"The program {program!r} is not on PATH.")
 
 
-def build_launch(spec: EngineSpec, port: int, model: str, scratch: Path, end_token_id: int | None) -> Launch:
-    """`model` is the file or name to load. `end_token_id` is a turn end that the model's file fails to declare."""
-    preset, on_gpu = preset_of(spec), spec.gpu != "none"
-    address = ["--host", "127.0.0.1", "--port", str(port)]
-    env = {name: value for name, value in os.environ.items() if not name.startswith("WIREMEND_")}
-    env |= {"PATH": _search_path(spec), "PYTHONUNBUFFERED": "1"}
-    declare_end = [] if end_token_id is None else [f"tokenizer.ggml.eot_token_id=int:{end_token_id}"]
-    setup = []
+def build_launch(order: Order, port: int, weights: Weights, scratch: Path) -> Launch:
+    spec, preset = order.spec, preset_of(order.spec)
+    env = order.inherited_environment() | {"PATH": _search_path(spec), "PYTHONUNBUFFERED": "1"}
+    if order.key and preset in _KEY_VARIABLES:
+        env[_KEY_VARIABLES[preset]] = order.key
     if preset == "llama-cpp-python":
-        argv = [sys.executable, "-m", "llama_cpp.server", "--model", model, "--model_alias", Path(model).stem, *address]
-        argv += [
-            "--n_gpu_layers",
-            "-1" if on_gpu else "0",
-            "--n_ctx",
-            str(_DEFAULT_CONTEXT),
-            "--interrupt_requests",
-            "false",
-        ]
-        argv += ["--kv_overrides", *declare_end] if declare_end else []
         env |= {"HOST": "127.0.0.1", "PORT": str(port)}  # these beat its flags
-    elif preset == "llama-server":
-        argv = ["llama-server", "--model", model, *address, "--jinja", "--n-gpu-layers", "999" if on_gpu else "0"]
-        argv += ["--override-kv", *declare_end] if declare_end else []
-    elif preset == "vllm":
-        argv = ["vllm", "serve", model, *address]
-    elif preset == "sglang":
-        argv = [sys.executable, "-m", "sglang.launch_server", "--model-path", model, *address]
     elif preset == "ollama":
-        argv, env["OLLAMA_HOST"] = ["ollama", "serve"], f"127.0.0.1:{port}"
-        if needs_gguf(spec):
-            (scratch / "Modelfile").write_text(f'FROM "{Path(model).resolve()}"\n')
-            setup = [["ollama", "create", served_name(spec) or "", "-f", str(scratch / "Modelfile")]]
-        elif model:
-            setup = [["ollama", "show", model], ["ollama", "pull", model]]
-    else:
-        argv = list(spec.command)
+        env["OLLAMA_HOST"] = f"127.0.0.1:{port}"
     if spec.gpu is not None:
-        env |= dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), spec.gpu if on_gpu else "-1")
+        env |= dict.fromkeys(("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"), spec.gpu if spec.gpu != "none" else "-1")
     env |= {name: value.replace("${PORT}", str(port)) for name, value in spec.env.items()}
-    words = [word.replace("${PORT}", str(port)) for word in (*argv, *spec.args)]
+    words = [word.replace("${PORT}", str(port)) for word in (*_command(spec, weights), *spec.args)]
+    setup = _ollama_setup(spec, weights, scratch) if preset == "ollama" else []
     return Launch(words, env, spec.health or _HEALTH.get(preset, "/health"), setup)
+
+
+def _command(spec: EngineSpec, weights: Weights) -> list[str]:
+    model, on_gpu, address = weights.model, spec.gpu != "none", ["--host", "127.0.0.1", "--port", "${PORT}"]
+    declared_end = weights.end_token_id is not None and f"tokenizer.ggml.eot_token_id=int:{weights.end_token_id}"
+    match preset_of(spec):
+        case "llama-cpp-python":
+            argv = [sys.executable, "-m", "llama_cpp.server", "--model", model, "--model_alias", Path(model).stem]
+            argv += [*address, "--n_gpu_layers", "-1" if on_gpu else "0", "--n_ctx", str(_DEFAULT_CONTEXT)]
+            # By default it keeps logits for every position: 13 GB at this context with 100,000 tokens.
+            argv += ["--logits_all", "false", "--interrupt_requests", "false"]
+            return argv + (["--kv_overrides", declared_end] if declared_end else [])
+        case "llama-server":
+            argv = ["llama-server", "--model", model, *address, "--jinja", "--n-gpu-layers", "999" if on_gpu else "0"]
+            argv += ["--mmproj", weights.projector] if weights.projector else []
+            return argv + (["--override-kv", declared_end] if declared_end else [])
+        case "vllm":
+            return ["vllm", "serve", model, *address]
+        case "sglang":
+            return [sys.executable, "-m", "sglang.launch_server", "--model-path", model, *address]
+        case "ollama":
+            return ["ollama", "serve"]
+        case _:
+            return list(spec.command)
+
+
+def _ollama_setup(spec: EngineSpec, weights: Weights, scratch: Path) -> list[list[str]]:
+    if not needs_gguf(spec):
+        return [["ollama", "show", weights.model], ["ollama", "pull", weights.model]] if weights.model else []
+    first = Path(weights.model).absolute()
+    stem, is_split = SHARD.sub("", first.name), SHARD.search(first.name)
+    shards = sorted(it for it in first.parent.iterdir() if SHARD.sub("", it.name) == stem) if is_split else [first]
+    (scratch / "Modelfile").write_text(
+        "".join(f'FROM "{file}"\n' for file in filter(None, (*shards, weights.projector)))
+    )
+    return [["ollama", "create", served_names(spec)[0], "-f", str(scratch / "Modelfile")]]
 
 
 def _search_path(spec: EngineSpec) -> str:

@@ -1,22 +1,18 @@
-"""Asks an engine over HTTP what it is and what it serves. No probe generates text or loads a model."""
+"""Asks an engine of a known kind about its model's tokens, and about what its chat template takes."""
 
 import re
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
-from urllib.parse import quote
+from dataclasses import replace
+from typing import Any
 
-import aiohttp
-
-from proxy.engines.model_files import facts_from_gguf, facts_from_tokenizer
-from proxy.models.facts import SAMPLE_CHAT, Facts
-from proxy.wire import codec
+from proxy.engines.identify import Identity
+from proxy.engines.model_files import info_from_gguf, info_from_tokenizer
+from proxy.exchange.counting import render
+from proxy.exchange.engine_info import Continuation, EngineInfo
+from proxy.models.info import SAMPLE_ANSWER, SAMPLE_CHAT, ModelInfo
+from proxy.repairs.request.probing import TOOLS, probe_template, tool_round
+from proxy.repairs.request.quirks import Lessons, Quirk
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
 
-Kind = Literal["llama-server", "ollama", "vllm", "sglang", "llama-cpp-python", "llama-swap", "unknown"]
-
-_TIMEOUT = aiohttp.ClientTimeout(total=20)
-_LARGEST_REPLY = 64 << 20
 _VOCABULARY_PAGE = 16384  # parsing one page holds up other streams for a few milliseconds
 _LARGEST_VOCABULARY = 1 << 20
 _BRACKETED = re.compile(r"<[^<>\s]{2,80}>|\[[A-Z_/]{2,40}\]")
@@ -24,211 +20,118 @@ _SWITCHES: dict[bool | None, JsonObject] = {
     None: {},
     **{on: {"chat_template_kwargs": {"enable_thinking": on, "thinking": on}} for on in (True, False)},
 }
+_OLLAMA_APIS = frozenset(("ollama_chat", "ollama_generate"))
 
 
-class Refused(Exception):
-    """The engine wants other credentials, or is not ready."""
-
-    def __init__(self, status: int) -> None:
-        super().__init__(f"the engine answered {status}")
-        self.status = status
-
-
-@dataclass(frozen=True)
-class Prober:
-    session: aiohttp.ClientSession
-    url: str
-    headers: dict[str, str]
-    options: dict[str, Any]  # for aiohttp, such as `ssl`
-    query: str = ""
-
-    async def ask(self, path: str, body: JsonObject | None = None) -> JsonObject:
-        """GET, or POST `body`. Return the answer, or `{}` if the engine has no such path."""
-        request = self.session.request(
-            "GET" if body is None else "POST",
-            self.url + path + self.query,
-            data=None if body is None else aiohttp.BytesPayload(codec.dumps(body), content_type="application/json"),
-            headers=self.headers,
-            timeout=_TIMEOUT,
-            allow_redirects=False,
-            **self.options,
-        )
-        async with request as response:
-            if response.status in (401, 403, 503):
-                raise Refused(response.status)
-            data = bytearray()
-            while response.status == 200 and len(data) < _LARGEST_REPLY and (piece := await response.content.readany()):
-                data += piece
-        try:
-            return as_object(codec.loads_fast(data))
-        except ValueError:
-            return {}
+def engine_info(identity: Identity, *, is_local: bool) -> EngineInfo:
+    """Return what follows from the engine's kind alone."""
+    engine = EngineInfo(identity.kind, is_local, identity.context_size)
+    if engine.can_count:
+        engine.missing_apis, engine.continuation = _OLLAMA_APIS, "exact"
+    elif engine.kind == "llama-cpp-python":
+        engine.missing_apis = _OLLAMA_APIS | {"messages", "responses"}
+        engine.lessons = frozenset((Quirk.SCHEMA_IN_JSON_OBJECT,))
+    return engine
 
 
-class Identity(NamedTuple):
-    kind: Kind
-    prober: Prober
-    info: JsonObject
-    fingerprint: Any = None  # changes when the model does
-
-
-async def identify(prober: Prober, model: str, expected: Kind | None = None) -> Identity:
-    """`/v1/models` is not among the first questions: on llama-cpp-python it cuts a running answer."""
-    checks = {
-        "llama-swap": _llama_swap,
-        "llama-server": _llama_server,
-        "ollama": _ollama,
-        "sglang": _sglang,
-        "vllm": _vllm,
-    }
-    refusal = None
-    for kind in sorted(checks, key=lambda kind: kind != expected):
-        try:
-            if identity := await checks[kind](prober, model):
-                return identity
-        except Refused as error:
-            refusal = error
-    if refusal:
-        raise refusal
-    return Identity("unknown", prober, {})
-
-
-async def learn(identity: Identity, model: str) -> Facts | None:
+async def probe_model(identity: Identity, model: str) -> ModelInfo | None:
     readers = {
-        "llama-server": _llama_server_facts,
-        "ollama": _ollama_facts,
-        "vllm": _rendered_facts,
-        "sglang": _rendered_facts,
+        "llama-server": _from_llama_server,
+        "ollama": _from_ollama,
+        "vllm": _from_prompts,
+        "sglang": _from_prompts,
     }
     return await readers[identity.kind](identity, model) if identity.kind in readers and identity.fingerprint else None
 
 
-async def count_tokens(prober: Prober, model: str, text: str) -> int | None:
-    """Only llama-server is asked this."""
-    tokens = (await prober.ask("/tokenize", {"model": model, "content": text})).get("tokens")
-    return len(tokens) if isinstance(tokens, list) else None
+async def probe_engine(identity: Identity, model: str, engine: EngineInfo) -> None:
+    """Add what the chat template takes."""
+    if engine.can_count and identity.fingerprint:
+        engine.lessons |= await _lessons(identity, model)
+        engine.continuation = await _continuation(identity, model)
 
 
-async def _llama_swap(prober: Prober, model: str) -> Identity | None:
-    running = (await prober.ask("/running")).get("running")
-    if not isinstance(running, list):
-        return None
-    if not any((entry.get("model"), entry.get("state")) == (model, "ready") for entry in as_objects(running)):
-        return Identity("llama-swap", prober, {})  # any question about the model would load it
-    inner = replace(prober, url=f"{prober.url}/upstream/{quote(model)}")
-    return await _llama_server(inner, model) or await _sglang(inner, model) or await _vllm(inner, model)
+async def _render(identity: Identity, model: str, chat: JsonObject) -> str:
+    return await identity.prober.run(render(EngineInfo(identity.kind), {"model": model} | chat))
 
 
-async def _llama_server(prober: Prober, model: str) -> Identity | None:
-    props = await prober.ask("/props")
-    if props.get("role") == "router":
-        prober = replace(prober, query=f"?model={quote(model, safe='')}&autoload=false")
-        props = await prober.ask("/props")
-    elif "default_generation_settings" not in props:
-        return None
-    is_awake = props and not props.get("is_sleeping")
-    fingerprint = [props.get(key) for key in ("model_path", "chat_template", "eos_token", "build_info")]
-    return Identity("llama-server", prober, props, fingerprint if is_awake else None)
+async def _lessons(identity: Identity, model: str) -> Lessons:
+    probing = probe_template()
+    try:
+        chat = next(probing)
+        while True:
+            chat = probing.send(await _render(identity, model, chat))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
 
 
-async def _ollama(prober: Prober, model: str) -> Identity | None:
-    version = await prober.ask("/api/version")
-    if "version" not in version:
-        return None
-    tags = as_objects((await prober.ask("/api/tags")).get("models"))
-    own = [
-        tag.get("digest")
-        for tag in tags
-        if as_text(tag.get("name")).lower() in (model.lower(), f"{model}:latest".lower())
-    ]
-    return Identity("ollama", prober, version, [version, own or model])
+async def _continuation(identity: Identity, model: str) -> Continuation:
+    begun = f"{SAMPLE_ANSWER} \n"
+    chat: JsonObject = {"messages": [SAMPLE_CHAT[0], {"role": "assistant", "content": begun}]}
+    if identity.kind != "llama-server":
+        chat |= {"continue_final_message": True, "add_generation_prompt": False}
+    prompt = await _render(identity, model, chat)
+    if SAMPLE_ANSWER not in prompt or prompt.endswith(begun):
+        return "exact"
+    return "trimmed" if prompt.rstrip().endswith(SAMPLE_ANSWER) else "none"
 
 
-async def _sglang(prober: Prober, model: str) -> Identity | None:
-    info = await prober.ask("/model_info") or await prober.ask("/get_model_info")
-    return Identity("sglang", prober, info, info["model_path"]) if "model_path" in info else None
+async def _with_prompts(identity: Identity, model: str, info: ModelInfo) -> ModelInfo:
+    async def prompts(chat: JsonObject) -> dict[bool | None, str]:
+        found = {on: await _render(identity, model, chat | switch) for on, switch in _SWITCHES.items()}
+        return found if all(found.values()) else {}
+
+    after_tool = {"messages": [SAMPLE_CHAT[0], *tool_round("A")], "tools": TOOLS}
+    return replace(
+        info, prompts=await prompts({"messages": SAMPLE_CHAT[:1]}), prompts_after_tool=await prompts(after_tool)
+    )
 
 
-async def _vllm(prober: Prober, model: str) -> Identity | None:
-    version = await prober.ask("/version")
-    if "version" not in version:
-        return None
-    served = as_objects((await prober.ask("/v1/models")).get("data"))
-    root = next((entry.get("root") for entry in served if entry.get("id") == model), None)
-    return Identity("vllm", prober, version | {"model_path": root}, [version, root or model])
-
-
-async def _prompts(render: Callable[[list[dict[str, str]], JsonObject], Awaitable[str]]) -> dict[bool | None, str]:
-    prompts = {on: await render(SAMPLE_CHAT[:1], switch) for on, switch in _SWITCHES.items()}
-    return prompts if all(prompts.values()) else {}
-
-
-async def _llama_server_facts(identity: Identity, model: str) -> Facts:
+async def _from_llama_server(identity: Identity, model: str) -> ModelInfo:
     prober, props = identity.prober, identity.info
-
-    async def render(messages: list[dict[str, str]], switch: JsonObject) -> str:
-        return as_text(
-            (await prober.ask("/apply-template", {"model": model, "messages": messages, **switch})).get("prompt")
-        )
 
     async def pieces(content: list[Any], **options: bool) -> set[str]:
         reply = await prober.ask("/tokenize", {"model": model, "content": content, "with_pieces": True, **options})
         return {as_text(token.get("piece")) for token in as_objects(reply.get("tokens"))}
 
-    template, sample = as_text(props.get("chat_template")), await render(SAMPLE_CHAT, {})
+    template, sample = as_text(props.get("chat_template")), await _render(identity, model, {"messages": SAMPLE_CHAT})
     served = as_objects((await prober.ask("/v1/models")).get("data"))
-    size = (
-        min(as_int(as_object(served[0].get("meta")).get("n_vocab")) or 0, _LARGEST_VOCABULARY)
-        if len(served) == 1
-        else 0
-    )
+    size = as_int(as_object(served[0].get("meta")).get("n_vocab")) or 0 if len(served) == 1 else 0
     candidates = set(_BRACKETED.findall(template + sample))
-    for first in range(0, size, _VOCABULARY_PAGE):
+    for first in range(0, min(size, _LARGEST_VOCABULARY), _VOCABULARY_PAGE):
         page = await pieces(list(range(first, min(size, first + _VOCABULARY_PAGE))))
         candidates |= {piece for piece in page if len(piece) > 2 and piece[0] in "<[]"}
     listed = sorted(candidates)
     special = await pieces(listed, parse_special=True) - await pieces(listed, parse_special=False) if listed else set()
-    return Facts(
-        names=(as_text(props.get("model_path")),),
-        special=frozenset(special & candidates),
-        declared_ends=frozenset(filter(None, [as_text(props.get("eos_token"))])),
-        template=template,
-        sample=sample,
-        prompts=await _prompts(render),
-    )
+    ends = frozenset(filter(None, [as_text(props.get("eos_token"))]))
+    names = (as_text(props.get("model_path")),)
+    info = ModelInfo(names, "", frozenset(special & candidates), ends, template, sample, engine_ends=ends)
+    return await _with_prompts(identity, model, info)
 
 
-async def _ollama_facts(identity: Identity, model: str) -> Facts:
+async def _from_ollama(identity: Identity, model: str) -> ModelInfo:
     shown = await identity.prober.ask("/api/show", {"model": model, "verbose": True})
     parent = as_text(as_object(shown.get("details")).get("parent_model"))
-    return facts_from_gguf(as_object(shown.get("model_info")), [parent], as_text(shown.get("template")))
+    info = info_from_gguf(as_object(shown.get("model_info")), [parent], as_text(shown.get("template")))
+    return replace(info, engine_ends=info.declared_ends)
 
 
-async def _rendered_facts(identity: Identity, model: str) -> Facts:
+async def _from_prompts(identity: Identity, model: str) -> ModelInfo:
     """vLLM and SGLang list no tokens, but they can render a chat, and say which of its markers are single tokens."""
-    prober = identity.prober
 
-    async def tokenize(**what: Any) -> Any:
-        return (await prober.ask("/tokenize", {"model": model, "add_special_tokens": False, **what})).get("tokens")
+    async def is_one_token(text: str) -> bool:
+        reply = await identity.prober.ask("/tokenize", {"model": model, "add_special_tokens": False, "prompt": text})
+        return len(reply.get("tokens") or ()) == 1
 
-    async def render(messages: list[dict[str, str]], switch: JsonObject) -> str:
-        tokens = await tokenize(messages=messages, **switch)
-        reply = (
-            await prober.ask("/detokenize", {"model": model, "tokens": tokens, "skip_special_tokens": False})
-            if tokens
-            else {}
-        )
-        return as_text(reply.get("prompt") or reply.get("text"))
-
-    listed = facts_from_tokenizer(await prober.ask("/tokenizer_info"))
-    sample = await render(SAMPLE_CHAT, {})
-    markers = sorted(set(_BRACKETED.findall(sample)))[:32]
-    single = {marker for marker in markers if len(await tokenize(prompt=marker) or ()) == 1}
-    return replace(
+    listed = info_from_tokenizer(await identity.prober.ask("/tokenizer_info"))
+    sample = await _render(identity, model, {"messages": SAMPLE_CHAT})
+    single = {marker for marker in sorted(set(_BRACKETED.findall(sample)))[:32] if await is_one_token(marker)}
+    info = replace(
         listed,
         names=(as_text(identity.info.get("model_path")),),
         architecture=as_text(identity.info.get("model_type")),
         special=listed.special | single,
         sample=sample,
-        prompts=await _prompts(render),
+        engine_ends=listed.declared_ends,
     )
+    return await _with_prompts(identity, model, info)

@@ -1,1 +1,1 @@
-"""The aiohttp layer: admit, validate, route, forward, report. It owns all sockets and clocks."""
+"""Sockets and clocks: `server` faces the clients, `upstream` the engines, and `inspector` the operator."""

@@ -1,10 +1,16 @@
-"""Log lines on standard error, as text or JSON. Values are escaped, so no request can forge a line."""
+"""Log lines, as text or JSON. Values are escaped, so no request can forge a line.
+
+A thread does the writing, so a pipe that nobody reads costs lines, which are counted, and stops nothing else.
+"""
 
 import asyncio
 import contextlib
 import logging
+import os
+import queue
 import re
-import sys
+import select
+import threading
 import time
 import traceback
 from functools import lru_cache
@@ -14,13 +20,23 @@ from proxy.wire import codec
 
 _IS_PLAIN = re.compile(r"[A-Za-z0-9_./:,@+\-]+").fullmatch
 _FLUSH_DELAY = 0.05
+_MOST_UNWRITTEN = 1 << 20  # bytes
+_LAST_WRITES = 1.0
 
 
 class Log(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int = 2) -> None:
         super().__init__()
         self.as_json = False
+        self.dropped = 0
+        self._descriptor = descriptor
         self._lines: list[str] = []
+        self._batches: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._queued = 0
+        self._written = 0  # by the thread alone
+        self._reported = 0  # of the dropped lines
+        self._writer = threading.Thread(target=self._write_batches, name="log", daemon=True)
+        self._writer.start()
 
     def request(self, fields: dict[str, Any]) -> None:
         """Lines are written in batches, since a write costs more than the rest of a short request's logging."""
@@ -29,26 +45,58 @@ class Log(logging.Handler):
         stamp = _stamp(int(time.time()))
         if self.as_json:
             self._lines.append(codec.dumps_text({"time": stamp, "level": "info", "event": "request", **fields}))
-        else:
-            self._lines.append(" ".join([stamp, *[f"{key}={_spell(value)}" for key, value in fields.items()]]))
+            return
+        method, path, model, status, ms, repairs, *error = fields.values()
+        line = f"{stamp} method={method} path={_spell(path)} model={_spell(model)} status={status} ms={ms} repairs={','.join(repairs) or '-'}"
+        self._lines.append(f"{line} error={_spell(error[0])} culprit={error[1]}" if error else line)
 
     def emit(self, record: logging.LogRecord) -> None:
-        stamp, level, message = _stamp(int(record.created)), record.levelname.lower(), record.getMessage()
+        message = record.getMessage()
         if record.exc_info and record.exc_info[1]:
             # The exception's own words may quote a prompt or a header, so only its kind and its place are logged.
             message += f"\n{''.join(traceback.format_tb(record.exc_info[2]))}{type(record.exc_info[1]).__name__}"
-        if self.as_json:
-            self._lines.append(codec.dumps_text({"time": stamp, "level": level, "message": message}))
-        else:
-            shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in message)
-            self._lines.append(f"{stamp} {level}: {shown}".replace("\n", "\n    "))
+        self._lines.append(self._line(record.levelname.lower(), message))
         self.flush()
 
     def flush(self) -> None:
         lines, self._lines = self._lines, []
-        with contextlib.suppress(OSError, ValueError):  # a closed log must not stop the proxy
-            sys.stderr.write("".join(f"{line}\n" for line in lines))
-            sys.stderr.flush()
+        if self._queued - self._written > _MOST_UNWRITTEN:
+            self.dropped += len(lines)
+        elif lines:
+            if self.dropped > self._reported:
+                lines.insert(
+                    0,
+                    self._line(
+                        "warning", f"{self.dropped - self._reported} log lines were dropped, since nobody read them."
+                    ),
+                )
+                self._reported = self.dropped
+            batch = "\n".join([*lines, ""]).encode(errors="replace")
+            self._queued += len(batch)
+            self._batches.put(batch)
+
+    def close(self) -> None:
+        if not self._closed:  # type: ignore[attr-defined]
+            self.flush()
+            self._batches.put(None)
+            self._writer.join(_LAST_WRITES)
+        super().close()
+
+    def _line(self, level: str, message: str) -> str:
+        stamp = _stamp(int(time.time()))
+        if self.as_json:
+            return codec.dumps_text({"time": stamp, "level": level, "message": message})
+        shown = "".join(c if c.isprintable() or c == "\n" else "?" for c in message)
+        return f"{stamp} {level}: {shown}".replace("\n", "\n    ")
+
+    def _write_batches(self) -> None:
+        while (batch := self._batches.get()) is not None:
+            rest = memoryview(batch)
+            with contextlib.suppress(OSError):  # a closed log must not stop the proxy
+                while rest:
+                    select.select([], [self._descriptor], [])  # its owner may have made it non-blocking
+                    rest = rest[os.write(self._descriptor, rest) :]
+            self._written += len(batch)
 
 
 @lru_cache(maxsize=2)
@@ -56,7 +104,6 @@ def _stamp(second: int) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
-def _spell(value: Any) -> Any:
-    if isinstance(value, list):
-        return ",".join(value) or "-"
-    return value if not isinstance(value, str) or _IS_PLAIN(value) else ascii(value)
+@lru_cache(maxsize=256)
+def _spell(value: str) -> str:
+    return value if _IS_PLAIN(value) else ascii(value)

@@ -1,19 +1,31 @@
 """Prometheus metrics. Label values that a client chooses are bounded in number and length."""
 
+from collections.abc import Callable, Iterator
 from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 MOST_MODELS = 100
 _LONGEST_LABEL = 100
 _FIRST_TOKEN_BUCKETS = (0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
+class _DroppedLines(Collector):
+    def __init__(self, count: Callable[[], int]) -> None:
+        self._count = count
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        yield CounterMetricFamily("wiremend_log_lines_dropped", "Log lines that nobody read in time.", self._count())
+
+
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, dropped_lines: Callable[[], int]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(_DroppedLines(dropped_lines))
         requests = Counter(
             "wiremend_requests", "Finished requests.", ["endpoint", "model", "status"], registry=registry
         )

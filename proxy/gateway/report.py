@@ -3,39 +3,38 @@
 import time
 from typing import Any
 
-from proxy.gateway.inspector import Inspector
+from proxy.gateway.inspector.history import History
 from proxy.gateway.log import Log
 from proxy.gateway.metrics import Metrics
-from proxy.gateway.visit import Visit
+from proxy.gateway.server.context import RequestContext
 
 
 class Reporter:
-    def __init__(self, log: Log, metrics: Metrics, inspector: Inspector) -> None:
+    def __init__(self, log: Log, metrics: Metrics, history: History) -> None:
         self._log = log
         self._metrics = metrics
-        self._inspector = inspector
+        self._history = history
 
-    def report(self, visit: Visit) -> None:
-        metrics, request = self._metrics, visit.request
-        repairs = visit.repairs()
-        failure = visit.failure or (visit.mender.failure if visit.mender else None)
-        model = metrics.model_label(visit.model, was_served=visit.status < 400)
+    def report(self, context: RequestContext) -> None:
+        metrics, request, record = self._metrics, context.request, context.record
+        repairs, seconds = record.repairs(), time.monotonic() - context.began
+        model = metrics.model_label(record.model, was_served=record.status < 400)
         fields: dict[str, Any] = {
             "method": request.method,
             "path": request.raw_path.partition("?")[0][:200],  # a query may hold a key
-            "model": visit.model,
-            "status": visit.status,
-            "ms": round((time.monotonic() - visit.began) * 1000),
+            "model": record.model,
+            "status": record.status,
+            "ms": round(seconds * 1000),
             "repairs": repairs,
         }
-        metrics.requests(visit.endpoint, model, visit.status).inc()
+        metrics.requests(record.endpoint, model, record.status).inc()
         for repair in repairs:
             metrics.repairs(repair, model).inc()
-        if visit.first_token is not None:
-            metrics.first_token(model).observe(visit.first_token)
-        if failure:
+        if record.first_token is not None:
+            metrics.first_token(model).observe(record.first_token)
+        if failure := record.failure:
             fields["error"], fields["culprit"] = failure.code[:64], failure.culprit
             metrics.errors(failure.culprit).inc()
         self._log.request(fields)
-        if visit.endpoint != "other":
-            self._inspector.record(visit, model, fields)
+        if record.endpoint != "other":
+            self._history.add(context, repairs, seconds)

@@ -8,28 +8,36 @@ from typing import Any
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Destination, Rule, Settings
-from proxy.engines.presets import served_name
-from proxy.engines.supervisor import ManagedEngine, Supervisor
+from proxy.engines.managed import ManagedEngine
+from proxy.engines.presets import Order, served_names
+from proxy.engines.supervisor import Supervisor
 from proxy.engines.trust import request_options
-from proxy.models.facts import Facts
+from proxy.models.info import ModelInfo
 from proxy.repairs.profile import Profile
 from proxy.wire.failure import client_failure
 
 LONGEST_MODEL_NAME = 512
+
 _REMEMBERED_MODELS = 1024
+_NO_LEASE = nullcontext()
 
 
 @dataclass(slots=True, eq=False)
 class Target:
+    """An upstream's URL, or an engine that we launch."""
+
     url: str | None
     engine: ManagedEngine | None
     key: str | None = field(repr=False)
     options: dict[str, Any]  # for aiohttp
-    state: str = "not asked yet"  # as the last request found it
+
+    async def base_url(self) -> str:
+        """Start the engine if need be. The caller holds its lease."""
+        return (await self.engine.ready()).url if self.engine else self.url or ""
 
     @property
-    def lease(self) -> AbstractAsyncContextManager[None]:
-        return self.engine or nullcontext()
+    def present_url(self) -> str | None:
+        return self.engine.running.url if self.engine and self.engine.running else self.url
 
 
 @dataclass(slots=True)
@@ -38,7 +46,7 @@ class Route:
     rule: Rule
     target: Target
     rename: str | None
-    facts: tuple[Facts | None, ...] = ()
+    sources: tuple[ModelInfo | None, ...] = ()  # of the profile
     profile: Profile | None = None
 
 
@@ -47,11 +55,12 @@ class Routing:
         """Raises ConfigError, and then has changed nothing."""
         self.settings = settings
         self.catalog = catalog_of(settings)
+        self.has_client_keys = bool(settings.api_keys)
         self._options = request_options(settings.ca_file)
         self._supervisor = supervisor
         if not settings.destinations:
             raise ConfigError("The configuration names no upstream and no engine.")
-        supervisor.configure(place.engine for place in settings.destinations if place.engine)
+        supervisor.configure(Order.of(place, settings) for place in settings.destinations if place.engine)
         self.default = self._target(settings)
         self.own_targets = [(rule, t) for rule in settings.models if (t := self._target(rule))]
         self.main_targets = [self.default] if self.default else [target for _, target in self.own_targets]
@@ -60,13 +69,15 @@ class Routing:
     @property
     def fallback(self) -> Target:
         """Return the engine for a request that names no model: one that is running, if there is a choice."""
-        targets = self.main_targets
-        return next((target for target in targets if not target.engine or target.engine.running), targets[0])
+        return next((target for target in self.main_targets if target.present_url), self.main_targets[0])
 
-    def profile(self, route: Route, facts: tuple[Facts | None, ...]) -> Profile:
-        if route.profile is None or route.facts != facts:
-            known = reduce(Facts.completed_by, filter(None, facts), Facts())
-            route.facts = facts
+    def lease(self, target: Target) -> AbstractAsyncContextManager[None]:
+        return self._supervisor.lease(target.engine) if target.engine else _NO_LEASE
+
+    def profile(self, route: Route, sources: tuple[ModelInfo | None, ...]) -> Profile:
+        if route.profile is None or route.sources != sources:
+            known = reduce(ModelInfo.completed_by, filter(None, sources), ModelInfo())
+            route.sources = sources
             route.profile = build_profile(self.catalog, route.rule, route.model, known, self.settings.limits)
         return route.profile
 
@@ -82,11 +93,12 @@ class Routing:
             )
         if rule.upstream_key_env and target is self.default:
             target = Target(target.url, target.engine, rule.upstream_key(), target.options)
-        rename = rule.rename or (served_name(target.engine.spec) if target.engine else None)
+        served = served_names(target.engine.spec) if target.engine else []
+        rename = rule.rename or (served[0] if served and model not in served else None)
         return Route(model, rule, target, rename if rename != model else None)
 
     def _target(self, place: Destination) -> Target | None:
-        if not place.names_engine:
-            return None
-        engine = self._supervisor.engine(place.engine) if place.engine else None
-        return Target(place.upstream, engine, place.upstream_key(), self._options)
+        if place.engine:
+            engine = self._supervisor.engines[Order.of(place, self.settings).identity]
+            return Target(None, engine, place.upstream_key() or engine.key, self._options)
+        return Target(place.upstream, None, place.upstream_key(), self._options) if place.upstream else None

@@ -8,8 +8,9 @@ chatml: &chatml
 deepseek-r1: &deepseek
   match: ["*deepseek-r1*", "*r1-distill*"]
   stop: <｜end▁of▁sentence｜>
-  strip: [<｜begin▁of▁sentence｜>, <｜User｜>, <｜Assistant｜>, <｜tool▁outputs▁begin｜>]
+  strip: [<｜begin▁of▁sentence｜>, <｜User｜>, <｜Assistant｜>, <｜tool▁outputs▁begin｜>, <｜tool▁outputs▁end｜>]
   thinking: {prefilled: always}
+  wrappers: [<｜tool▁output▁begin｜>, <｜tool▁output▁end｜>]
   tool_format: deepseek_v3
 deepseek-v4.1: &deepseek4
   <<: *deepseek
@@ -21,6 +22,8 @@ deepseek-v4: {<<: *deepseek4, match: "*deepseek-v4*", tool_format: deepseek_v4}
 deepseek-v3.2: {<<: *deepseek, match: "*deepseek-v3.2*", thinking: {prefilled: if_asked}, tool_format: deepseek_v32}
 deepseek-v3.1: {<<: *deepseek, match: "*deepseek-v3.1*", thinking: {prefilled: if_asked}, tool_format: deepseek_v31}
 deepseek-v3: {<<: *deepseek, match: "*deepseek-v3*", thinking: null}
+
+cogito: {match: "*cogito*", thinking: {prefilled: if_asked}}
 
 llama-nemotron:
   <<: &llama3
@@ -50,7 +53,7 @@ hermes-4-llama:
 hermes-4: {<<: *chatml, match: ["*hermes-4*", "*hermes4*"], thinking: {}, tool_format: hermes}
 hermes-3: {<<: *chatml, match: ["*hermes-[23]*", "*hermes[23]*"], tool_format: hermes}
 
-qwen2.5-coder: {<<: *chatml, match: "*qwen2.5-coder*", tool_format: [hermes, bare_json]}
+qwen2.5-coder: {<<: *chatml, match: "*qwen2.5-coder*", tool_format: [hermes, bare_json, wrapped_json]}
 qwen3-coder: {<<: *chatml, match: "*qwen3-coder*", tool_format: qwen3_xml}
 qwen3.5: {<<: *xml_thinker, match: ["*qwen3.[5-9]*", "*qwen4*"]}
 qwen3-thinking: {<<: *chatml, match: ["*qwen3*thinking*", "*qwq*"], thinking: {prefilled: always}, tool_format: hermes}
@@ -61,6 +64,7 @@ qwen2.5:
   tool_format: hermes
 qwen3: {<<: *chatml, match: "*qwen3*", thinking: {}, tool_format: hermes}
 
+firefunction: {<<: *llama3, match: "*firefunction*", tool_format: phi4_mini}
 llama-4:
   match: ["*llama-4-*", "*llama4*", "*llama-4"]
   stop: [<|eot|>, <|eom|>, <|end_of_text|>]
@@ -93,12 +97,13 @@ mistral:
 glm-5.3: &glm
   match: "*glm-5.3*"
   stop: [<|user|>, <|observation|>, <|endoftext|>]
-  strip: [<|assistant|>, <|system|>, "[gMASK]", <sop>, <|begin_of_box|>, <|end_of_box|>]
+  strip: [<|assistant|>, <|system|>, "[gMASK]", <sop>]
+  wrappers: [<|begin_of_box|>, <|end_of_box|>]
   thinking: {prefilled: always}
   tool_format: glm47
 glm-5: {<<: *glm, match: ["*glm-5*", "*glm5*"], thinking: {prefilled: unless_off}}
 glm-4.7: {<<: *glm, match: ["*glm-4.7*", "*glm4.7*"], thinking: {prefilled: unless_off}}
-glm-4.5: {<<: *glm, match: ["*glm-4.[56]*", "*glm4.[56]*"], thinking: {}, tool_format: glm45}
+glm-4.5: {<<: *glm, match: ["*glm-4.[56]*", "*glm4.[56]*"], thinking: {prefilled: if_asked}, tool_format: glm45}
 
 kimi-k3:
   match: "*kimi-k3*"
@@ -106,7 +111,7 @@ kimi-k3:
   strip: [<|open|>response<|sep|>, <|close|>response<|sep|>, <|open|> response <|sep|>, <|close|> response <|sep|>]
   thinking:
     open: [<|open|>think<|sep|>, <|open|> think <|sep|>]
-    close: [<|close|>think<|sep|>, <|close|> think <|sep|>]
+    close: [<|close|>think<|sep|>, <|close|> think <|sep|>, <|open|>response<|sep|>]
     prefilled: unless_off
   tool_format: [kimi_k3, kimi_k3_spaced]
 kimi-k2.5: &kimi
@@ -141,7 +146,7 @@ gemma-4:
   stop: [<turn|>, <eos>, <|tool_response>]
   strip: [<tool_response|>, <|think|>, <bos>]
   header: <|turn>
-  thinking: {open: <|channel>thought, close: <channel|>, prefilled: if_asked}
+  thinking: {open: [<|channel>thought, <|channel>], close: <channel|>, prefilled: if_asked}
   tool_format: gemma4
 functiongemma: &gemma
   match: "*functiongemma*"
@@ -172,6 +177,7 @@ granite-4.0: &granite
   strip: <|end_of_role|>
   header: <|start_of_role|>
   tool_format: hermes
+granite-20b: {match: "*granite-20b*", stop: <|endoftext|>, tool_format: granite_20b}
 granite-3.2:
   <<: *granite
   match: ["*granite-3.2*", "*granite3.2*"]
@@ -203,7 +209,7 @@ lfm2.5-prefilled: &lfm
   match: ["*lfm2.5-2.6b*", "*lfm2.5-24b*"]
   strip: <|tool_response_start|>
   thinking: {prefilled: unless_off}
-  tool_format: lfm2
+  tool_format: [lfm2, lfm2_json]
 lfm2: {<<: *lfm, match: "*lfm2*", thinking: {}}
 
 seed-oss:
@@ -241,3 +247,43 @@ muse:
   header: <|start|>
   tool_format: muse
 step-3.5: {<<: *xml_thinker, match: ["*step-3.[57]*", "*step-5*"], thinking: {prefilled: always}}
+step-3: {match: ["*step3", "*step3-*", "*step-3-*"], stop: <|EOT|>, thinking: {prefilled: always}, tool_format: step3}
+
+ling-3:
+  match: ["*ling-3*", "*ling3*"]
+  stop: <|role_end|>
+  thinking: {prefilled: unless_off}
+  tool_format: glm47
+laguna: {match: "*laguna*", stop: </assistant>, thinking: {prefilled: if_asked}, tool_format: glm45}
+spark-2.5: {match: ["*spark2.5*", "*spark-2.5*"], thinking: {prefilled: unless_off}, tool_format: glm47}
+k2-horizon:
+  match: "*k2-horizon*"
+  stop: [<|ifm|im_end|>, <|endoftext|>]
+  thinking:
+    open: [<ifm|think>, <ifm|think_fast>, <ifm|think_faster>]
+    close: [</ifm|think>, </ifm|think_fast>, </ifm|think_faster>]
+    prefilled: unless_off
+  tool_format: [k2_horizon_json, k2_horizon]
+reka-edge: {match: "*reka-edge*", thinking: {prefilled: if_asked}, tool_format: hermes}
+holo2: {<<: *chatml, match: "*holo2*", thinking: {prefilled: unless_off}, tool_format: hermes}
+ernie-4.5-thinking:
+  match: "*ernie-4.5*thinking*"
+  stop: <|im_end|>
+  thinking: {prefilled: always, answer: [<response>, </response>]}
+  tool_format: hermes
+zaya: {<<: *chatml, match: "*zaya*", thinking: {prefilled: unless_off}, tool_format: zaya}
+minicpm5: {<<: *chatml, match: "*minicpm5*", thinking: {prefilled: if_asked}, tool_format: minicpm5}
+minicpm-v: {<<: *chatml, match: "*minicpm-v*", thinking: {prefilled: if_asked}}
+mimo: {<<: *chatml, match: "*mimo*", thinking: {prefilled: if_asked}, tool_format: mimo}
+gigachat-3: {match: ["*gigachat3-*", "*gigachat3.1*", "*gigachat-3-*"], stop: </s>, tool_format: [gigachat3, gigachat31]}
+plamo-3:
+  match: "*plamo-3*"
+  stop: <|plamo:tag|>
+  thinking: {open: <|plamo:begin_think:plamo|>, close: <|plamo:end_think:plamo|>, prefilled: if_asked}
+  tool_format: plamo3
+ergo: {match: ["ergo", "ergo-*"], thinking: {open: <ctrl1>, close: <ctrl2>, prefilled: unless_off}, tool_format: ergo}
+apertus:
+  match: "*apertus*"
+  stop: <|assistant_end|>
+  thinking: {open: <|inner_prefix|>, close: <|inner_suffix|>}
+  tool_format: apertus

@@ -8,7 +8,23 @@ internlm:
   opener: ["<|action_start|><|plugin|>", "<|action_start|> <|plugin|>"]
   closer: <|action_end|>
 llama3_json: {grammar: json, opener: <|python_tag|>, separator: ";", bare: answer}
-bare_json: {grammar: json, bare: answer}
+bare_json: {grammar: json, separator: "", bare: answer}
+wrapped_json:  # tags that a model makes up
+  grammar: json
+  opener: [<function>, <tools>, <tool>, <toolcall>]
+  closer: [</function>, </tools>, </tool>, </toolcall>]
+  separator: ""
+  ambiguous: true
+granite_20b: {grammar: json, opener: <function_call>, closer: </function_call>}
+gigachat3: {grammar: json, opener: ["<|message_sep|>\n\nfunction call<|role_sep|>", "function call<|role_sep|>"], ambiguous: true}
+gigachat31: {grammar: json, opener: <|function_call|>}
+ergo: {grammar: json, opener: <ctrl3>, closer: <ctrl4>, ambiguous: true}
+lfm2_json: {grammar: json, opener: <|tool_call_start|>, closer: <|tool_call_end|>, bracketed: true}
+k2_horizon_json:
+  grammar: json
+  opener: <ifm|tool_calls>
+  closer: </ifm|tool_calls>
+  call: {open: <ifm|tool_call>, close: </ifm|tool_call>}
 mistral_array: {grammar: json, opener: "[TOOL_CALLS]", bracketed: true, ids: nine_characters}
 granite3: {grammar: json, opener: [<|tool_call|>, <tool_call>], closer: </tool_call>, bracketed: true}
 phi4_mini: {grammar: json, opener: functools, bracketed: true, ambiguous: true}
@@ -40,6 +56,16 @@ mistral_args:
   call: {open: "[TOOL_CALLS]", name_end: "[ARGS]"}
   id_marker: "[CALL_ID]"
   ids: nine_characters
+plamo3:
+  grammar: named
+  opener: <|plamo:begin_tool_requests:plamo|>
+  closer: <|plamo:end_tool_requests:plamo|>
+  call:
+    open: <|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>
+    name_end:
+      - <|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:constrain|>json<|plamo:msg|>
+      - <|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:msg|>
+    close: [<|plamo:end_tool_arguments:plamo|>, <|plamo:end_tool_request:plamo|>]
 functionary: {grammar: named, call: {open: <function=, name_end: ">", close: </function>}}
 
 # Tagged keys with raw values.
@@ -60,6 +86,17 @@ glm45: &glm
   parameter: {open: <arg_key>, name_end: </arg_key>, value: <arg_value>, close: </arg_value>}
 glm47: *glm
 iquest: {<<: *glm, call: {open: <iquest_tool_call>, close: </iquest_tool_call>}}
+k2_horizon:
+  grammar: tagged
+  opener: <ifm|tool_calls>
+  closer: </ifm|tool_calls>
+  call: {open: <ifm|tool_call>, close: </ifm|tool_call>}
+  parameter:
+    open: <ifm|arg_key>
+    name_end: </ifm|arg_key>
+    skip: [<ifm|arg_type>, </ifm|arg_type>]
+    value: <ifm|arg_value>
+    close: </ifm|arg_value>
 hunyuan_v3:
   <<: *glm
   opener: <tool_calls>
@@ -74,6 +111,16 @@ minimax_m2: &invoke
   parameter: {open: "<parameter ", name_end: ">", attribute: name, close: </parameter>}
 ernie55: {<<: *invoke, opener: <ernie:tool_call>, closer: </ernie:tool_call>}
 dots: {<<: *invoke, opener: <dots_function_call>, closer: </dots_function_call>}
+step3:
+  grammar: tagged
+  opener: <｜tool_calls_begin｜>
+  closer: <｜tool_calls_end｜>
+  call:
+    open: "<｜tool_call_begin｜>function<｜tool_sep｜><steptml:invoke "
+    name_end: ">"
+    attribute: name
+    close: [</steptml:invoke>, <｜tool_call_end｜>]
+  parameter: {open: "<steptml:parameter ", name_end: ">", attribute: name, close: </steptml:parameter>}
 minimax_m3:
   grammar: tagged
   opener: "]<]minimax[>[<tool_call>"
@@ -120,10 +167,10 @@ kimi_k3_spaced:  # vLLM may put spaces around special tokens
   parameter: {open: "<|open|> argument ", name_end: <|sep|>, attribute: key, close: <|close|> argument <|sep|>}
   text_flag: [type, string]
   trim: " "
-minicpm5:
+minicpm5:  # engines lose or garble the space before `name`
   grammar: tagged
-  call: {open: "<function ", name_end: ">", attribute: name, close: </function>}
-  parameter: {open: "<param ", name_end: ">", attribute: name, close: </param>}
+  call: {open: <function, name_end: ">", attribute: name, close: </function>}
+  parameter: {open: <param, name_end: ">", attribute: name, close: </param>}
   cdata: true
   ambiguous: true
 

@@ -13,6 +13,7 @@ def _one_or_many(value: Any) -> Any:
 Word = Annotated[str, Field(min_length=1, max_length=200)]
 Words = Annotated[tuple[Word, ...], BeforeValidator(_one_or_many, json_schema_input_type=Word | list[Word])]
 Channel = Literal["reasoning", "content"]
+Prefill = Literal["never", "if_asked", "unless_off", "always"]
 IdStyle = Literal["random", "nine_characters", "name_and_count"]
 
 
@@ -31,6 +32,8 @@ class Tag(Row):
     """The name is the value of this XML-style attribute."""
     value: str = ""
     """An optional further tag before the value."""
+    skip: tuple[Word, Word] | None = None
+    """The tags of a note before the value, which is left out."""
     close: Words = ()
     """What ends it. In nested parameters, `{name}` stands for the name."""
 
@@ -53,7 +56,7 @@ class Format(Row):
     loose: bool = False
     """A call's own opener counts even without the section's."""
     bare: Literal["answer", "line"] | None = None
-    """It also counts with no opener, as the whole answer or on lines of its own. Needs the family or a rule."""
+    """It also counts with no opener, as the whole answer or on lines of its own, for the family or a rule."""
     ambiguous: bool = False
     """The opener could be ordinary text, so the format needs the family or a rule."""
     suffixed: bool = False
@@ -116,7 +119,7 @@ class Format(Row):
         """Every piece of markup that the format owns."""
         yield from (*self.opener, *self.closer, *self.header_marks, *self.header_ends, self.quote, self.id_marker or "")
         for tag in (self.call, self.parameter):
-            yield from (tag.open, tag.value, *tag.name_end, *tag.close)
+            yield from (tag.open, tag.value, *tag.name_end, *tag.close, *(tag.skip or ()))
         if self.body:
             yield from self.body.literals()
 
@@ -128,8 +131,10 @@ class Thinking(Row):
     """What starts the reasoning."""
     close: Words = ("</think>",)
     """What ends it."""
-    prefilled: Literal["never", "if_asked", "unless_off", "always"] = "never"
+    prefilled: Prefill = "never"
     """When the chat template writes the opener itself, by the request's thinking switch."""
+    after_tool_result: Prefill | None = None
+    """The same for a turn that follows a tool's result, if that differs."""
     off_phrase: str | None = None
     """Prompt text that turns thinking off."""
     wordy: bool = False
@@ -149,6 +154,8 @@ class Family(Row):
     """Other special tokens."""
     header: Words = ()
     """Special tokens that a role word follows."""
+    wrappers: Words = ()
+    """Special tokens that stand around words in the middle of a sentence."""
     thinking: Thinking | None = None
     """Its reasoning tags."""
     tool_format: Words = ()

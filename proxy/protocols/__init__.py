@@ -1,1 +1,1 @@
-"""One module per API: its events to neutral pieces, and back. No I/O."""
+"""One package per API, with a decoder (events to pieces) and an encoder (pieces to events). No I/O."""

@@ -1,197 +1,239 @@
-"""Protocols whose answer is a row of blocks, each opened, filled and closed by its own events.
+"""The encoder for answers that are a row of blocks, each opened, filled and closed by events of its own.
 
 A block of the engine's opens for the client when its first piece is ready, so one that held only leaked markup
-never appears. A piece of another kind gets a block of ours. Healthy streams keep every event, in order.
+never appears. A piece that has no open block of its kind gets a block of ours.
 """
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, ClassVar
 
-from proxy.protocols.base import Protocol
-from proxy.repairs.ask import Ask
-from proxy.repairs.ledger import Ledger, Repair
-from proxy.repairs.pieces import Arguments, CallStart, Fragment, Reasoning, Text
-from proxy.repairs.profile import Profile
-from proxy.wire.codec import JsonObject, as_object, as_text
-from proxy.wire.events import Event, Taken
-
-Kind = Literal["text", "reasoning", "call", "other"]
+from proxy.protocols.decoder import OMITTED
+from proxy.protocols.encoder import Encoder
+from proxy.repairs.context import Context
+from proxy.repairs.pieces import (
+    Arguments,
+    Block,
+    BlockEnd,
+    BlockKind,
+    BlockStart,
+    CallEnd,
+    CallStart,
+    Emptied,
+    End,
+    Finish,
+    Logprobs,
+    Opaque,
+    Piece,
+    Reasoning,
+    Start,
+    Text,
+    Usage,
+)
+from proxy.wire.codec import JsonObject
+from proxy.wire.events import Event, typed_event
 
 
 @dataclass(slots=True, eq=False)
-class Block:
-    kind: Kind
-    body: JsonObject  # the protocol's own object for it
-    key: int = -1  # its place among the engine's blocks
-    start: Event | None = None
+class ClientBlock:
+    """A block as the client sees it."""
+
+    kind: BlockKind
+    body: JsonObject
+    source: Block | None = None  # None for one of ours
+    index: int = -1  # once it is opened
+    is_open: bool = False
+    was_emptied: bool = False  # it had text, which went elsewhere
     behind_start: list[Event] = field(default_factory=list)
-    index: int | None = None  # its place for the client, once it is opened
-    open: bool = False
-    ours: bool = False  # no event of the engine's will close it
-    heard: bool = False
-    call: int = -1
-    notes: dict[str, Any] = field(default_factory=dict)  # for the protocol's own use
 
 
-def event_of(kind: str, **fields: Any) -> Event:
-    return Event({"type": kind, **fields}, name=kind)
+class BlockEncoder(Encoder):
+    plain_keys: ClassVar[frozenset[str]]  # what a delta may hold and still say nothing
 
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._is_started = False
+        self._opened: list[ClientBlock] = []
+        self._still_open: dict[ClientBlock, None] = {}
+        self._unopened: dict[ClientBlock, None] = {}
+        self._by_source: dict[Block | None, ClientBlock] = {}
+        self._calls: dict[int, ClientBlock] = {}
+        self._finish = Finish(None)
+        self._usage: Usage | None = None  # if it is not the engine's as it stands
+        self._endings: list[Event] = []  # the engine's events with the finish and the usage
+        self._logprobs: list[JsonObject] = []
 
-class BlockProtocol(Protocol):
-    def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, *, streams: bool) -> None:
-        super().__init__(ask, profile, ledger, streams=streams)
-        self._turn = self._new_turn()
-        self._started = False
-        self._reshaped = False  # our blocks no longer match the engine's, so its numbers differ through no fault
-        self._sources: list[Block] = []
-        self._opened: list[Block] = []
-        self._open_blocks: list[Block] = []
-        self._current: Block | None = None
-        self._native_calls: dict[int, Block] = {}  # by the identity of their body
-        self._call_blocks: dict[int, Block] = {}
-
-    @property
-    def is_blank(self) -> bool:
-        return not self._started
-
-    def say(self, text: str, reasoning: str = "") -> None:
-        self._ensure_started()
-        self._turn.reasoning(reasoning)
-        self._turn.text(text)
-        self._write()
-
-    def release(self) -> None:
-        self._turn.abandon()
-        self._write()
-
-    @abstractmethod
-    def _ensure_started(self) -> None: ...
-
-    @abstractmethod
-    def _new_body(self, kind: Kind) -> JsonObject: ...
-
-    @abstractmethod
-    def _write_start(self, block: Block, call: CallStart | None) -> None: ...
-
-    @abstractmethod
-    def _write_delta(self, block: Block, text: str, event: Event | None) -> None: ...
-
-    @abstractmethod
-    def _write_stop(self, block: Block, event: Event | None) -> None: ...
-
-    def _book(self, event: Event, holder: JsonObject, key: str, value: Any) -> None:
-        (self._set if self._reshaped or event.raw is None else self._mend)(event, holder, key, value)
-
-    @staticmethod
-    def _kind(event: Event) -> str:
-        kind = as_text(as_object(event.value).get("type")) or event.name or ""
-        return kind if isinstance(event.value, dict) and kind.isprintable() else ""
-
-    def _named(self, event: Event, kind: str) -> None:
-        self._mend(event, event.value, "type", kind)
-        if event.name != kind and (event.raw is None or self._ledger.note(Repair.FRAMING)):
-            event.name, event.raw = kind, None
-
-    def _add_source(self, kind: Kind, body: JsonObject, start: Event | None, notes: JsonObject | None = None) -> Block:
-        block = Block(kind, body, len(self._sources), start, notes=notes or {})
-        self._sources.append(block)
-        if kind == "call":
-            self._native_calls[id(body)] = block
-        elif kind == "other":
-            self._turn.pause()
-            self._write()
-            self._open(block)
-        return block
-
-    def _pass_on(self, event: Event) -> None:
-        waiting = self._sources[-1] if self._sources else None
-        is_waiting = waiting is not None and waiting.index is None and not (waiting.heard or waiting.ours)
-        (waiting.behind_start if waiting and is_waiting else self.out).append(event)
-
-    def _passes_into(self, block: Block, text: str, *, in_place: bool) -> Taken:
-        """`in_place` means that the event's numbers are right for the client. Held text needs none."""
-        turn, may_pass = self._turn, in_place and block is self._current and not block.ours
-        if block.kind == "call":
-            return may_pass and turn.calls.passes(block.key, text, block.call)
-        reader = turn.content if block.kind == "text" else turn.thoughts
-        return reader is not None and (may_pass if reader.idle else block.heard) and reader.passes(text)
-
-    def _hear(self, source: Block | None, kind: Kind, text: str, event: Event | None) -> None:
-        if not text:
-            return
-        if source and source.kind == kind:
-            source.heard = True
-        if kind == "call" and source:
-            self._turn.fragment(Fragment(source.key, arguments=text))
-        else:
-            (self._turn.reasoning if kind == "reasoning" else self._turn.text)(text)
-        self._write(source, event)
-
-    def _write(self, source: Block | None = None, event: Event | None = None) -> None:
-        """Write what the turn has released. The first piece that stays in `source` reuses the engine's event."""
-        for piece in self._turn.take():
-            if isinstance(piece, Text | Reasoning):
-                block = self._block_for("text" if isinstance(piece, Text) else "reasoning", source)
-            elif isinstance(piece, CallStart):
-                block = self._native_calls.get(id(piece.source)) or self._own_block("call", source)
-                self._call_blocks[piece.index], block.call = block, piece.index
-                self._open(block, piece)
-                continue
-            elif isinstance(piece, Arguments):
-                block = self._call_blocks[piece.index]
+    def write(self, pieces: list[Piece]) -> None:
+        if not self._is_started and type(pieces[0]) not in (Start, Opaque):
+            self._start(Start({}))
+        for piece in pieces:
+            if type(piece) is Text:
+                self._write_text(piece, "text")
+            elif type(piece) is Reasoning:
+                self._write_text(piece, "reasoning")
+            elif type(piece) is Arguments:
+                if piece.text or piece.event:
+                    self._write_delta(self._calls[piece.index], piece.block, piece.text, piece.event)
             else:
-                if self._call_blocks[piece.index].ours:
-                    self._close(self._call_blocks[piece.index])
-                continue
-            reused = event if block is source else None
-            if piece.text:
-                self._write_delta(block, piece.text, reused)
-                event = None if reused else event
+                self._write_structure(piece)
 
-    def _block_for(self, kind: Kind, source: Block | None) -> Block:
-        current = self._current
-        own = source if source and source.kind == kind and (source.open or source.index is None) else None
-        if current and current.open and current.kind == kind and (current.ours or own is None):
-            return current
-        block = self._current = own or self._own_block(kind, source)
-        self._open(block)
-        return block
+    @abstractmethod
+    def _write_start(self, start: Start) -> None: ...
 
-    def _own_block(self, kind: Kind, source: Block | None) -> Block:
-        for block in self._open_blocks:
-            block.ours |= block.kind in ("text", "reasoning") and source in (None, block)
-        return Block(kind, self._new_body(kind), ours=True)
+    @abstractmethod
+    def _new_body(self, kind: BlockKind) -> JsonObject: ...
 
-    def _open(self, block: Block, call: CallStart | None = None) -> None:
-        if block.index is not None:
+    @abstractmethod
+    def _write_block_start(self, block: ClientBlock, call: CallStart | None) -> None: ...
+
+    @abstractmethod
+    def _write_delta(self, block: ClientBlock, source: Block | None, text: str, event: Event | None) -> None: ...
+
+    @abstractmethod
+    def _write_opaque(self, block: ClientBlock, source: Block, event: Event) -> None: ...
+
+    @abstractmethod
+    def _write_block_end(self, block: ClientBlock, event: Event | None) -> None: ...
+
+    @abstractmethod
+    def _write_end(self, end: End) -> None: ...
+
+    def _note_block_end(self, block: ClientBlock, end: BlockEnd) -> None:
+        """Take the engine's last word on a block, or the end of a part inside it."""
+
+    def _send(self, event: Event) -> None:
+        self.events.append(event)
+
+    def _emit(self, event: Event | None, kind: str, **slots: Any) -> None:
+        """Send the engine's event with these slots, or else a new one."""
+        if event is None:
+            self._send(typed_event(kind, **slots))
+        elif event is not OMITTED:
+            for key, item in slots.items():
+                event.set(event.value, key, item)
+            self._send(event)
+
+    def _write_structure(self, piece: Piece) -> None:
+        match piece:
+            case Emptied():
+                self._write_emptied(piece)
+            case Start():
+                self._start(piece)
+            case BlockStart(block=source):
+                block = self._by_source[source] = ClientBlock(source.kind, source.body, source)
+                self._unopened[block] = None
+                if source.kind == "other":
+                    self._open(block)
+            case BlockEnd():
+                self._end_block(piece)
+            case CallStart():
+                block = self._calls[piece.index] = self._of(piece.block) or self._own("call")
+                self._open(block, piece)
+            case CallEnd() if self._calls[piece.index].source is None:
+                self._close(self._calls[piece.index])
+            case Opaque(event=Event() as event):
+                self._pass_on(event, piece.block)
+            case Logprobs():
+                self._logprobs += piece.entries
+            case Finish() | Usage():
+                self._note_ending(piece)
+            case End():
+                for block in list(self._still_open):
+                    self._close(block)
+                self._write_end(piece)
+
+    def _start(self, start: Start) -> None:
+        if not self._is_started:
+            self._is_started = True
+            self._write_start(start)
+
+    def _note_ending(self, piece: Finish | Usage) -> None:
+        if isinstance(piece, Finish):
+            self._finish = piece
+        elif not piece.verbatim:
+            self._usage = piece
+        if piece.event and not any(piece.event is event for event in self._endings):
+            self._endings.append(piece.event)
+
+    def _of(self, source: Block | None) -> ClientBlock | None:
+        return self._by_source.get(source.parent or source) if source else None
+
+    def _own(self, kind: BlockKind) -> ClientBlock:
+        return ClientBlock(kind, self._new_body(kind))
+
+    def _write_text(self, piece: Text | Reasoning, kind: BlockKind) -> None:
+        if not (piece.text or piece.event):
             return
-        for other in [other for other in self._open_blocks if other.ours]:
-            self._close(other)
-        self._reshaped |= block.key != len(self._opened)
-        block.index, block.open, self._current = len(self._opened), True, block
-        self._opened.append(block)
-        self._open_blocks.append(block)
-        self._write_start(block, call)
-        self.out += block.behind_start
-
-    def _close(self, block: Block, event: Event | None = None) -> None:
-        if block.open:
-            block.open = False
-            self._open_blocks.remove(block)
-            self._write_stop(block, event)
-
-    def _stop_source(self, block: Block, event: Event | None) -> None:
-        """The engine has closed the block. It stays open if held text may yet belong in it."""
-        if block.kind == "call":
-            self._turn.calls.end(block.key)
-            self._write(block)
-        elif not block.heard:
+        block = self._of(piece.block)
+        if block is None or not block.is_open:
+            if block is None or block.index >= 0:
+                last = self._opened[-1] if self._opened else None
+                block = last if last and last.is_open and last.kind == kind else self._own(kind)
             self._open(block)
-        if block.kind in ("call", "other") or block is not self._current or not self._turn.holding:
-            self._close(block, event)
-        block.ours = True
+        self._write_delta(block, piece.block, piece.text, piece.event)
 
-    def _close_all(self) -> None:
-        for block in self._open_blocks.copy():
-            self._close(block)
+    def _write_emptied(self, piece: Emptied) -> None:
+        block, event = self._of(piece.block), piece.event
+        if block is None:
+            return
+        block.was_emptied = True
+        if event is None or not self._carries_more(event):
+            return
+        if block.kind != "call":
+            self._write_text(Text("", 0, event, False, piece.block), block.kind)
+        elif block.is_open:
+            self._write_delta(block, piece.block, "", event)
+
+    def _carries_more(self, event: Event) -> bool:
+        holders = [event.value, delta] if isinstance(delta := event.value.get("delta"), dict) else [event.value]
+        return any(holder[key] for holder in holders for key in holder.keys() - self.plain_keys)
+
+    def _pass_on(self, event: Event, source: Block | None) -> None:
+        if source and (block := self._of(source)):
+            if block.kind != "call":
+                self._open(block)
+            if block.is_open:
+                self._write_opaque(block, source, event)
+        elif self._unopened and not (waiting := next(reversed(self._unopened))).was_emptied:
+            waiting.behind_start.append(event)
+        else:
+            self._send(event)
+
+    def _open(self, block: ClientBlock, call: CallStart | None = None) -> None:
+        if block.index >= 0:
+            return
+        if block.source:
+            for earlier in list(self._unopened):
+                if earlier is block:
+                    break
+                if earlier.kind != "call" and not earlier.was_emptied:
+                    self._open(earlier)
+        # Codex orders its history by when items end, so text is closed ahead of a call that we found in it.
+        for other in list(self._still_open):
+            if other.kind != "call" and (other.source is None or (other.kind == "text" and block.source is None)):
+                self._close(other)
+        self._unopened.pop(block, None)
+        block.index, block.is_open, self._still_open[block] = len(self._opened), True, None
+        self._opened.append(block)
+        self._write_block_start(block, call)
+        for event in block.behind_start:
+            self._send(event)
+
+    def _end_block(self, end: BlockEnd) -> None:
+        if block := self._of(end.block):
+            if block.kind != "call" and not block.was_emptied:
+                self._open(block)
+            self._note_block_end(block, end)
+            if end.block.parent is None:
+                self._close(block, end.event)
+                if block.index < 0:
+                    self._unopened.pop(block, None)
+                    for event in block.behind_start:
+                        self._send(event)
+                    del self._by_source[end.block]
+
+    def _close(self, block: ClientBlock, event: Event | None = None) -> None:
+        if block.is_open:
+            block.is_open = False
+            del self._still_open[block]
+            self._write_block_end(block, event)

@@ -1,223 +1,124 @@
-"""Protocols whose stream is a row of like chunks, each with a little more of one or more choices.
-
-A finish reason is held, with the usage behind it, until the stream ends: some engines go on after it.
-"""
+"""The encoder for streams of like chunks, each with a little more of one or more choices."""
 
 from abc import abstractmethod
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from proxy.protocols.base import Protocol, broke_off, said_nothing
-from proxy.repairs.ask import Ask
-from proxy.repairs.ledger import Ledger
-from proxy.repairs.pieces import Finish, Piece, Text
-from proxy.repairs.profile import Profile
-from proxy.repairs.turn import Turn
+from proxy.protocols.encoder import Encoder
+from proxy.repairs.context import Context
+from proxy.repairs.pieces import NO_CHOICE, End, Finish, Opaque, Piece, Usage
 from proxy.wire.codec import JsonObject, as_int, as_text
-from proxy.wire.events import Event, Instead
-from proxy.wire.failure import engine_failure
+from proxy.wire.events import Event
 
-MAX_CHOICES = 1024
-
-
-@dataclass(slots=True)
-class Choice:
-    index: int
-    turn: Turn
-    said: str | None = None  # the engine's finish reason
-    ending: tuple[Event, JsonObject] | None = None  # the held chunk that gave it
-    written: bool = False
-    finished: bool = False
-    notes: JsonObject = field(default_factory=dict)  # for the protocol's own use
+_GROWING_TEXT = frozenset(
+    "content text response refusal reasoning reasoning_content thinking signature arguments partial_json input".split()  # noqa: SIM905
+)
 
 
-class ChunkProtocol(Protocol):
-    text_key: ClassVar[str]
+class ChunkEncoder(Encoder):
     plain_keys: ClassVar[frozenset[str]]  # what a chunk may hold and still say nothing
 
-    def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, *, streams: bool) -> None:
-        super().__init__(ask, profile, ledger, streams=streams)
-        self._choices: dict[int, Choice] = {}
-        self._tail: list[Event] = []
-        self._latest: JsonObject = {}
-        self._is_whole = not streams
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self._envelope: JsonObject = {}  # the engine's first chunk
+        self._is_continued = False
+        self._in_step: set[int] = set()  # choices whose chunks need nothing from us while their pieces are verbatim
 
-    @property
-    def awaits_terminator(self) -> bool:
-        choices = self._choices.values()
-        return len(choices) >= self._ask.choices and all(choice.ending or choice.finished for choice in choices)
+    def write(self, pieces: list[Piece]) -> None:
+        piece = pieces[0]
+        event = piece.event
+        if piece.verbatim and event and len(pieces) == 1 and piece.choice in self._in_step:
+            self.events.append(event)
+        elif type(piece) is End:
+            self._write_end(piece)
+        elif type(piece) is Opaque:
+            self.events += [self._adopt(event)] if event else []
+        else:
+            self._write_chunk(pieces)
 
-    def reword(self, value: Any, instead: Instead) -> bool:
-        part = value["choices"][0] if "choices" in value else value
-        self._replace_text(part, instead)
-        return bool(instead.text) or not self._says_nothing(value, [part])
-
-    def read(self, event: Event) -> None:
-        parts = self._parts(event)
-        if parts is None:
-            return
-        if not parts:
-            (self._tail if self._tail or event.value.get("usage") else self.out).append(event)
-            return
-        self._latest = event.value if isinstance(event.value, dict) else parts[0]
-        pairs = [(self._choice(event, part), part) for part in parts]
-        if self._tail:
-            self._clear_tail(event, pairs)
-        ends = False
-        for choice, part in pairs:
-            self._hear(event, choice, part)
-            if self._is_final(part):
-                if not choice.finished and choice.ending is None:
-                    choice.said, choice.ending, ends = self._word(part), (event, part), True
-                    continue
-                choice.said = "length" if self._word(part) == "length" else choice.said
-                self._unfinish(event, part)
-            if choice.ending is None:
-                self._write_taken(event, choice, part)
-        if ends or self._tail:
-            self._tail.append(event)
-        elif event.raw is not None or not self._says_nothing(event.value, parts):
-            self.out.append(event)
-
-    def end(self, terminator: Event | None, *, orderly: bool) -> None:
-        if not self._choices:
-            raise said_nothing()
-        unfinished = [choice for choice in self._choices.values() if not choice.finished]
-        if not (orderly or self._is_whole or all(c.ending or c.said or c.turn.content.scan.ended for c in unfinished)):
-            raise broke_off()
-        for choice in unfinished:
-            self._finish(choice)
-        self._flush_tail()
-        self._terminate(terminator)
-        self.done = True
-
-    def say(self, text: str, reasoning: str = "") -> None:
-        choice = self._choices.get(0) or self._add_choice(0)
-        choice.turn.reasoning(reasoning)
-        choice.turn.text(text)
-        self._write_apart(choice)
-
-    def conclude(self, said: Finish) -> None:
-        for choice in self._choices.values():
-            choice.said = choice.said or self.finish_words[said]
-        self.end(None, orderly=True)
-
-    def release(self) -> None:
-        for choice in self._choices.values():
-            if choice.ending:
-                self._withdraw_ending(choice)
-        self._flush_tail()
-        for choice in self._choices.values():
-            if not choice.finished:
-                choice.turn.abandon()
-                self._write_apart(choice)
+    def continue_response(self) -> None:
+        self._is_continued = bool(self._envelope)
+        self._in_step.clear()
 
     @abstractmethod
-    def _parts(self, event: Event) -> list[JsonObject] | None:
-        """Return the objects that each hold one choice's share of the chunk. None drops the chunk."""
+    def _parts(self, chunk: Any) -> list[JsonObject]:
+        """Return the objects that each hold one choice's share of the chunk."""
 
     @abstractmethod
-    def _blank(self, index: int) -> tuple[Event, JsonObject]: ...
+    def _blank(self, choice: int) -> JsonObject: ...
 
     @abstractmethod
-    def _is_final(self, part: JsonObject) -> bool: ...
+    def _write_part(self, event: Event, part: JsonObject, pieces: list[Piece]) -> None: ...
 
     @abstractmethod
-    def _word(self, part: JsonObject) -> str | None: ...
+    def _write_finish(self, event: Event, part: JsonObject, finish: Finish | None) -> None:
+        """None takes out a finish that the engine gave too early."""
 
     @abstractmethod
-    def _write_finish(self, event: Event, part: JsonObject, word: str | None) -> None: ...
+    def _write_usage(self, event: Event | None, usage: Usage) -> None: ...
 
-    @abstractmethod
-    def _unfinish(self, event: Event, part: JsonObject) -> None: ...
-
-    def _index(self, event: Event, part: JsonObject) -> int:
-        return as_int(part.get("index")) or 0
-
-    def _hear(self, event: Event, choice: Choice, part: JsonObject) -> None:
-        choice.turn.text(as_text(part.get(self.text_key)))
-
-    def _write(self, event: Event, choice: Choice, part: JsonObject, pieces: list[Piece]) -> None:
-        if not isinstance(part.get(self.text_key), str):
-            self._mend(event, part, self.text_key, "")
-        self._write_text(event, part, self.text_key, joined(pieces, Text))
-
-    def _replace_text(self, part: JsonObject, instead: Instead) -> None:
-        part[self.text_key] = instead.text
-
-    def _terminate(self, terminator: Event | None) -> None:
+    def _write_end(self, end: End) -> None:
         """Write what ends the stream, where the last chunk does not."""
 
-    def _write_text(self, event: Event, holder: JsonObject, key: str, text: str) -> None:
-        if text != as_text(holder.get(key)):
-            self._set(event, holder, key, text)
+    def _adopt(self, event: Event) -> Event:
+        if self._is_continued and isinstance(event.value, dict):
+            for key in event.value.keys() & self._envelope.keys() & {"id", "created"}:
+                event.set(event.value, key, self._envelope[key])
+        return event
 
-    def _says_nothing(self, value: Any, parts: list[JsonObject]) -> bool:
-        for holder in (value, *parts):
+    def _write_chunk(self, pieces: list[Piece]) -> None:
+        event = usage = None
+        by_choice: dict[int, list[Piece]] = {}
+        for piece in pieces:
+            event = event or piece.event
+            if type(piece) is Usage:
+                usage = piece
+            elif piece.choice != NO_CHOICE:
+                by_choice.setdefault(piece.choice, []).append(piece)
+        if event is None and by_choice:
+            event = Event(self._blank(next(iter(by_choice))))
+        if event:
+            parts = self._parts(self._adopt(event).value)
+            for part in parts:
+                choice = next(iter(by_choice)) if len(parts) == len(by_choice) == 1 else as_int(part.get("index")) or 0
+                own = by_choice.get(choice, [])
+                self._write_part(event, part, own)
+                self._write_finish(event, part, next((it for it in own if type(it) is Finish), None))
+                if not self._is_continued:
+                    self._in_step.add(choice)
+            if event.raw is not None or not self._says_nothing(event.value, parts):
+                self.events.append(event)
+                self._envelope = self._envelope or (event.value if isinstance(event.value, dict) else parts[0])
+        if usage and not usage.verbatim:
+            self._write_usage(usage.event, usage)
+
+    def _says_nothing(self, chunk: Any, parts: list[JsonObject]) -> bool:
+        for holder in (chunk, *parts) if isinstance(chunk, dict) else parts:
             for key in holder.keys() - self.plain_keys:
                 if holder[key]:
                     return False
         return True
 
-    def _choice(self, event: Event, part: JsonObject) -> Choice:
-        index = self._index(event, part)
-        return self._choices.get(index) or self._add_choice(index)
 
-    def _add_choice(self, index: int) -> Choice:
-        if len(self._choices) == MAX_CHOICES:
-            raise engine_failure("too_many_choices", f"The engine sent more than {MAX_CHOICES} choices.")
-        choice = self._choices[index] = Choice(index, self._new_turn(index))
-        return choice
-
-    def _clear_tail(self, event: Event, pairs: list[tuple[Choice, JsonObject]]) -> None:
-        """More has come. A choice that goes on was not finished; the others were."""
-        talking = [choice for choice, part in pairs if choice.ending is None or self._goes_on(part)]
-        if not talking:
-            return
-        for choice in talking:
-            if choice.ending:
-                self._withdraw_ending(choice)
-        for choice in self._choices.values():
-            if choice.ending:
-                self._finish(choice)
-        self._flush_tail()
-
-    def _goes_on(self, part: JsonObject) -> bool:
-        return bool(part.get(self.text_key))
-
-    def _withdraw_ending(self, choice: Choice) -> None:
-        assert choice.ending
-        (event, part), choice.ending = choice.ending, None
-        self._unfinish(event, part)
-        self._write_taken(event, choice, part)
-
-    def _finish(self, choice: Choice) -> None:
-        word = self._finish_word(choice.turn, choice.said)
-        if choice.ending is None:
-            choice.ending = self._blank(choice.index)
-            self._tail.insert(0, choice.ending[0])
-        (event, part), choice.ending, choice.finished = choice.ending, None, True
-        self._write_taken(event, choice, part)
-        self._write_finish(event, part, word)
-
-    def _write_taken(self, event: Event, choice: Choice, part: JsonObject) -> None:
-        self._write(event, choice, part, choice.turn.take())
-        choice.written = True
-
-    def _write_apart(self, choice: Choice) -> None:
-        event, part = self._blank(choice.index)
-        self._write_taken(event, choice, part)
-        if not self._says_nothing(event.value, [part]):
-            self.out.append(event)
-
-    def _flush_tail(self) -> None:
-        self.out += self._tail
-        self._tail = []
-
-
-def joined(pieces: list[Piece], kind: type[Any]) -> str:
+def write_text(event: Event, holder: JsonObject, key: str, pieces: list[Piece], kind: type[Any]) -> None:
     text = ""
     for piece in pieces:
         if type(piece) is kind:
             text += piece.text  # type: ignore[union-attr]
-    return text
+    if text != as_text(holder.get(key)):
+        holder[key], event.raw = text, None
+
+
+def merge(whole: JsonObject, chunk: JsonObject) -> None:
+    """Fold a chunk into one object, for a client that asked for a whole response."""
+    for key, item in chunk.items():
+        before = whole.get(key)
+        if isinstance(item, dict) and isinstance(before, dict):
+            merge(before, item)
+        elif isinstance(item, list) and isinstance(before, list):
+            before += item
+        elif isinstance(item, str) and isinstance(before, str) and key in _GROWING_TEXT:
+            del whole[key]  # with one reference left, CPython grows the string in place
+            before += item
+            whole[key] = before
+        elif item is not None or key not in whole:
+            whole[key] = item

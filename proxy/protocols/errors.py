@@ -17,12 +17,14 @@ def is_error(value: JsonObject, event_name: str | None) -> bool:
 def read_error(value: Any, status: int = 502) -> Failure:
     outer = as_object(value)
     inner = as_object(outer.get("error")) or outer
-    said = outer.get("error") if isinstance(outer.get("error"), str) else inner.get("message") or inner.get("detail")
-    message = as_text(said) or as_text(value) or codec.dumps_text(value)
+    words = outer.get("error") if isinstance(outer.get("error"), str) else inner.get("message") or inner.get("detail")
+    message = as_text(words) or as_text(value) or codec.dumps_text(value)
     code = as_text(inner.get("code")) or as_text(inner.get("type"))
     own_status = as_int(inner.get("code")) or 0
     status = own_status if status == 502 and 400 <= own_status < 600 else status
-    return Failure(status, code if code not in ("", "error") else "engine_error", message, culprit="engine")
+    failure = Failure(status, code if code not in ("", "error") else "engine_error", message, culprit="engine")
+    failure.quotes_engine = True
+    return failure
 
 
 def openai_error(failure: Failure) -> JsonObject:
@@ -35,5 +37,17 @@ def anthropic_error(failure: Failure) -> JsonObject:
     return {"type": "error", "error": {"type": kind, "message": failure.message}}
 
 
-def has_error_object(value: Any) -> bool:
+def ollama_error(failure: Failure) -> JsonObject:
+    return {"error": failure.message}
+
+
+def is_openai_error(value: Any) -> bool:
     return bool(as_text(as_object(as_object(value).get("error")).get("message")))
+
+
+def is_anthropic_error(value: Any) -> bool:
+    return is_openai_error(value) and value.get("type") == "error"
+
+
+def is_ollama_error(value: Any) -> bool:
+    return bool(as_text(as_object(value).get("error")))

@@ -1,4 +1,5 @@
-"""The repairs, written once for every protocol and for streamed and whole responses. No I/O.
+"""The repairs, each written once for every protocol, streamed or not. No I/O.
 
-A protocol hands each choice's text, reasoning and call fragments to a `Turn`, and writes the pieces that come back.
+An `Answer` takes a decoder's pieces and gives each choice's to its `Turn`, which reads its `text` and orders its
+`calls`. `request` mends a request in chat form.
 """

@@ -1,10 +1,11 @@
 """What the repairs need to know about a model: its family, merged with rules and discovery."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from proxy.models.schema import Format, IdStyle, Thinking
-from proxy.repairs.ledger import Repair
+from proxy.repairs.names import Repair
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +15,8 @@ class Dialect:
     stop: tuple[str, ...] = ()
     strip: tuple[str, ...] = ()
     header: tuple[str, ...] = ()
+    wrappers: tuple[str, ...] = ()  # residue that stands around words in the middle of a sentence
+    engine_stop: tuple[str, ...] = ()  # end tokens at which the engine is known to stop by itself
     at_edges: tuple[str, ...] = ("<s>", "</s>")  # also ordinary markup, so residue only at the very start or end
     thinking: Thinking | None = None
     formats: tuple[Format, ...] = ()
@@ -21,7 +24,11 @@ class Dialect:
     other_thinking: tuple[Thinking, ...] = ()
     likely_stop: tuple[str, ...] = ()  # well-known end tokens, for a model whose own are unknown
 
-    @property
+    @cached_property
+    def message_format(self) -> Format | None:
+        return next((row for row in self.formats if row.grammar == "messages"), None)
+
+    @cached_property
     def ids(self) -> IdStyle:
         return self.formats[0].ids if self.formats else "random"
 
@@ -34,5 +41,8 @@ class Profile:
     prefill_is_certain: bool = False  # a rule or the rendered template says so, not just the family
     missing_finish: Literal["length", "stop"] = "length"
     reasoning_field: str = "reasoning_content"
+    protocol: Literal["auto", "chat", "native"] = "auto"
+    retries: int = 2
     held_limit: int = 1 << 24
+    event_limit: int = 1 << 25
     plain_answers: set[bool | None] = field(default_factory=set)  # thinking switches seen to give no tags

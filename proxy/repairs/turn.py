@@ -1,137 +1,267 @@
-"""One choice of one response, from its first token to its finish reason."""
+"""One choice of one answer, from its first token to its finish reason."""
 
 from collections.abc import Iterator
 
-from proxy.repairs.ask import Ask
-from proxy.repairs.call_ids import CallIds
-from proxy.repairs.calls import Calls
-from proxy.repairs.channels import Channels, Mode
-from proxy.repairs.ledger import Ledger, Repair
-from proxy.repairs.lexicon import Purpose, lexicon_for
-from proxy.repairs.pieces import Finish, Fragment, Piece
-from proxy.repairs.profile import Profile
-from proxy.repairs.scan import Scan
-from proxy.repairs.text_reader import TextReader
-from proxy.wire.failure import engine_failure
-from proxy.wire.utf8 import CharacterJoiner, is_damaged
+from proxy.repairs.calls.calls import Calls
+from proxy.repairs.calls.ids import CallIds
+from proxy.repairs.context import Context
+from proxy.repairs.names import Repair, TextChannel
+from proxy.repairs.pieces import (
+    Block,
+    BlockEnd,
+    BlockStart,
+    CallFragment,
+    Emptied,
+    Finish,
+    Opaque,
+    Piece,
+    Reason,
+    Reasoning,
+    Text,
+)
+from proxy.repairs.repetition import RepetitionWatch
+from proxy.repairs.text.channels import Channels, FailedCall, FoundCall, Mode
+from proxy.repairs.text.lexicon import Purpose, lexicon_for
+from proxy.repairs.text.reader import TextReader
+from proxy.repairs.text.state import TextState
+from proxy.wire import codec
+from proxy.wire.failure import Failure, engine_failure
+
+
+def too_much_held(limit: int) -> Failure:
+    return engine_failure("held_text_too_large", f"The model wrote more than {limit} characters that had to be held.")
 
 
 class Turn:
-    def __init__(self, ask: Ask, profile: Profile, ledger: Ledger, ids: CallIds, echo: str | None = None) -> None:
-        self._ask = ask
-        self._profile = profile
-        self._ledger = ledger
+    def __init__(self, context: Context, choice: int, ids: CallIds) -> None:
+        request = context.request
+        self._context = context
+        self._choice = choice
         self._out: list[Piece] = []
-        self._held = 0
-        self._joiners: dict[TextReader, CharacterJoiner] = {}
-        self.calls = Calls(ask, ids, profile.dialect.ids, ledger, self._out)
-        self.content = self._reader("raw" if ask.raw else "chat", Mode.CONTENT, echo)
-        self.thoughts: TextReader | None = None  # the engine's own reasoning field
+        self._held_length = 0
+        self._waiting: list[BlockEnd | Opaque] = []  # for held text, which belongs before them
+        self._blocks: dict[type, Block | None] = {}  # the engine's latest, for text and for reasoning
+        self._call_keys: dict[Block, int] = {}
+        self._has_open_whole_call = False
+        self.needs_attention = False  # something has happened that the answer must look at
+        self.ended_itself = False  # the model chose to stop, whatever became of its last call
+        self.has_other_output = False  # such as a hosted tool's call
+        self.repetition = RepetitionWatch()
+        self.calls = Calls(context, ids, self._out)
+        echo = None if request.echo is None else "".join(request.echo[choice // request.choices :][:1])
+        self.content = self._reader("raw" if request.raw else "json" if request.wants_json else "chat", echo)
+        self.thoughts: TextReader | None = None  # reads the engine's own reasoning field
 
     @property
-    def holding(self) -> bool:
-        return any(reader.holding for reader in self._readers()) or any(
-            joiner.held for joiner in self._joiners.values()
-        )
+    def has_begun(self) -> bool:
+        return bool(self.content.state.length or self.content.holding_text or self.thoughts or self.calls.has_native)
 
     @property
-    def has_heard(self) -> bool:
-        return bool(self.content.scan.heard or self.thoughts or self.calls.has_native or self._joiners)
+    def has_ended(self) -> bool:
+        """An end token has ended it."""
+        return self.content.state.ended_at is not None
 
     @property
     def runs_on(self) -> bool:
-        return self.content.scan.runs_on and not self.calls.in_progress
+        return self.content.state.runs_on and not self.calls.in_progress
 
-    def text(self, text: str) -> None:
-        if text:
-            if self.thoughts:
-                self._leave_thoughts(for_good=not text.isspace())
-            self._feed(self.content, text)
+    @property
+    def has_content(self) -> bool:
+        return self.content.state.channels.spoke
 
-    def reasoning(self, text: str) -> None:
-        if text:
-            self.thoughts = self.thoughts or self._reader("reasoning", Mode.REASONING)
-            self.content.scan.engine_reasons = True
-            self.content.scan.channels.decide(Mode.CONTENT)
-            self.content.read_closely()  # its next text ends this reasoning
-            self._feed(self.thoughts, text)
+    @property
+    def failed_call(self) -> FailedCall | None:
+        return self.content.state.channels.failed_call
 
-    def pause(self) -> None:
-        """Something other than text has come, so text that was held belongs before it."""
-        self._leave_thoughts(for_good=True)
-        if not self.content.markup.busy:
-            self.content.settle()
-            self.content.scan.channels.decide(Mode.CONTENT)
+    def feed(self, piece: Piece) -> list[Piece]:
+        if type(piece) is Text:
+            return self._read(piece, self.content)
+        if type(piece) is Reasoning:
+            return self._read(piece, self.thoughts or self._begin_thoughts())
+        if type(piece) is CallFragment:
+            if arguments := self.calls.skim(piece):
+                return [arguments]
+            self._pause()
+            self._read_fragment(piece)
+            return self._take(piece)
+        if type(piece) is BlockStart:
+            if piece.block.kind in ("call", "other"):
+                self._pause()
+            self.has_other_output |= piece.block.kind == "other"
+            self._release_waiting(force=piece.block.kind != "text")
+            return [*self._take(), piece]
+        if type(piece) is BlockEnd or (type(piece) is Opaque and piece.block):
+            self._waiting.append(piece)
+            self._release_waiting()
+            return self._take()
+        return [piece]
 
-    def fragment(self, fragment: Fragment) -> None:
-        self.pause()
-        self.calls.feed(fragment)
-        self._count_held(len(fragment.arguments) if isinstance(fragment.arguments, str) else 0)
-
-    def take(self) -> list[Piece]:
-        pieces = self._out.copy()
-        self._out.clear()
-        return pieces
-
-    def finish(self, said: Finish | None, *, at_limit: bool = False) -> Finish:
-        """Release all that is held, and return the finish reason that fits. `said` is the engine's."""
-        self._settle()
-        scan = self.content.scan
-        said = "stop" if scan.ended else said
-        cut = scan.cut_call or (at_limit and not scan.ended)
-        natural = (said or self._profile.missing_finish) != "length" and not cut
-        self._close(natural=natural, may_be_cut=said == "length")
+    def finish(self, given: Finish | None) -> tuple[list[Piece], Reason]:
+        """Release all that is held, and return it with the finish reason that fits."""
+        for reader in self._readers():
+            reader.settle()
+        state, reason = self.content.state, "stop" if self.has_ended else given and given.reason
+        at_limit = bool(given and given.at_limit and not self.has_ended)
+        self.ended_itself = (reason or self._context.profile.missing_finish) in ("stop", "tool_calls") and not at_limit
+        natural = self.ended_itself and not state.cut_call
+        self._close(natural=natural, may_be_cut=not natural and (reason is not None or at_limit or state.cut_call))
         self.content.reasoning.learn(natural=natural and not self.calls.count)
-        if scan.cut_call or self.calls.incomplete or said == "length":
-            return "length"
-        return "tool_calls" if self.calls.count else "stop" if natural else "length"
+        if reason == "content_filter":
+            return self._take(), reason
+        if state.cut_call or self.calls.incomplete or reason == "length":
+            return self._take(), "length"
+        return self._take(), "tool_calls" if self.calls.count else "stop" if natural else "length"
 
-    def abandon(self) -> None:
+    def abandon(self) -> list[Piece]:
         """Release all that is held, because the response broke off."""
-        self._settle()
+        for reader in self._readers():
+            reader.settle()
         self._close(natural=False, may_be_cut=True)
+        return self._take()
 
     def _readers(self) -> Iterator[TextReader]:
         return filter(None, (self.thoughts, self.content))
 
-    def _reader(self, purpose: Purpose, mode: Mode, echo: str | None = None) -> TextReader:
-        lexicon = lexicon_for(self._profile.dialect, purpose, bool(self._ask.callable), self._ledger.off)
-        channels = Channels(self._out, self.calls.from_markup, mode)
-        return TextReader(Scan(self._ask, self._profile, self._ledger, lexicon, channels), echo)
+    def _reader(self, purpose: Purpose, echo: str | None = None) -> TextReader:
+        context, is_thought = self._context, purpose == "reasoning"
+        name: TextChannel = "reasoning" if is_thought else "content"
+        lexicon = lexicon_for(context.profile.dialect, purpose, bool(context.request.callable), context.profile.off)
 
-    def _feed(self, reader: TextReader, text: str) -> None:
-        joiner = self._joiners.get(reader)
-        if ((joiner and joiner.held) or is_damaged(text)) and self._ledger.note(Repair.UTF8):
-            joiner = self._joiners.setdefault(reader, CharacterJoiner())
-            text = joiner.feed(text)
+        def deliver(found: FoundCall) -> None:
+            state.count(Repair.TOOL_MARKUP, found.end - len(found.raw), found.end)
+            if found.call:
+                self.calls.from_markup(found.call, found.ids)
+
+        state = TextState(
+            context, lexicon, Channels(self._out, deliver, Mode.REASONING if is_thought else Mode.CONTENT), name
+        )
+        return TextReader(state, echo)
+
+    def _begin_thoughts(self) -> TextReader:
+        self.thoughts = self._reader("reasoning")
+        self.content.state.engine_reasons = True
+        return self.thoughts
+
+    def _read(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
+        text = piece.text
+        if not text:
+            return [piece]
+        if piece.restates:
+            received = reader.received
+            text = text[len(received) :] if received is not None and text.startswith(received) else ""
+        free = reader.skim(text)
+        if free is None or piece.block is not self._blocks.get(type(piece)):
+            return self._read_closely(piece, reader, text if free is None else "", free or "")
+        if reader.moves or reader is self.thoughts:
+            self.repetition.feed(free)
+            self.needs_attention |= self.repetition.is_looping
+        if not free or reader.moves:
+            emptied = Emptied(piece.choice, piece.event, piece.block)
+            return [emptied, Reasoning(free, piece.choice)] if free else [emptied]
+        if free is not piece.text:
+            piece.verbatim &= free == piece.text
+            piece.text = free
+        return [piece]
+
+    def _read_closely(self, piece: Text | Reasoning, reader: TextReader, text: str, freed: str) -> list[Piece]:
+        before: list[Piece] = []
+        if reader is self.thoughts:
+            self.content.state.channels.decide(Mode.CONTENT)
+            self.content.read_closely()  # its next text ends this reasoning
+        elif self.thoughts:
+            self._leave_thoughts(for_good=not piece.text.isspace())
+        if self._waiting:
+            self._release_waiting(force=piece.block is not self._blocks.get(type(piece)) and reader is self.thoughts)
+            before = self._take()
+        self._blocks[type(piece)] = piece.block
+        if freed:
+            self._out.append(Reasoning(freed) if reader.moves or reader is self.thoughts else Text(freed))
         if text:
             self._count_held(reader.feed(text))
-        if joiner and joiner.held:
-            reader.read_closely()
+        self._release_waiting()
+        return before + self._take(piece)
 
-    def _count_held(self, length: int) -> None:
-        self._held = 0 if self._out else self._held + length
-        if self._held > self._profile.held_limit:
-            limit = self._profile.held_limit
-            raise engine_failure(
-                "held_text_too_large", f"The model wrote more than {limit} characters that had to be held."
-            )
+    def _read_fragment(self, fragment: CallFragment) -> None:
+        if self._has_open_whole_call:
+            self.calls.end_last(may_be_cut=False)
+        self.calls.feed(fragment)
+        if fragment.block and fragment.key is not None:
+            self._call_keys[fragment.block.parent or fragment.block] = fragment.key
+        # Only the finish tells whether a call with no arguments was cut.
+        self._has_open_whole_call = fragment.is_whole and not fragment.arguments
+        if fragment.is_whole and fragment.arguments:
+            self.calls.end_last(may_be_cut=False)
+        self._count_held(len(fragment.arguments) if isinstance(fragment.arguments, str) else 0)
+
+    def _pause(self) -> None:
+        """Something other than text has come, so text that was held belongs before it."""
+        self._leave_thoughts(for_good=True)
+        if not self.content.markup.busy:
+            self.content.settle()
+            self.content.state.channels.decide(Mode.CONTENT)
+            self.content.state.channels.settle_doubtful()
 
     def _leave_thoughts(self, *, for_good: bool) -> None:
         if self.thoughts:
             self.thoughts.settle()
             if for_good:
-                self.thoughts.scan.channels.reject_drafts()
+                self.thoughts.state.channels.reject_doubtful()
 
-    def _settle(self) -> None:
-        for reader in self._readers():
-            if reader in self._joiners and (rest := self._joiners[reader].flush()):
-                reader.feed(rest)
-            reader.settle()
+    def _release_waiting(self, *, force: bool = False) -> None:
+        """`force` means that another block has begun, so a call with no arguments was not cut."""
+        waiting, self._waiting = self._waiting, []
+        blocked: set[Block | None] = set()
+        for piece in waiting:
+            assert piece.block
+            block = piece.block.parent or piece.block
+            key, reader = self._call_keys.get(block), {"text": self.content, "reasoning": self.thoughts}.get(block.kind)
+            must_wait = reader.holding if reader else key is not None and self.calls.is_blank(key)
+            if block in blocked or (must_wait and not force):
+                blocked.add(block)
+                self._waiting.append(piece)
+                continue
+            if key is not None and type(piece) is BlockEnd:
+                self.calls.end(key)
+            self._out.append(piece)
+        if self._waiting:
+            for reader in self._readers():
+                reader.read_closely()
+
+    def _count_held(self, length: int) -> None:
+        self._held_length = 0 if self._out else self._held_length + length
+        if self._held_length > self._context.profile.held_limit:
+            raise too_much_held(self._context.profile.held_limit)
+
+    def _take(self, cause: Text | Reasoning | CallFragment | None = None) -> list[Piece]:
+        """Return what has come out. The first piece that is of the kind of `cause` takes over its event."""
+        pieces, self.needs_attention = self._out.copy(), True
+        self._out.clear()
+        heir = next((piece for piece in pieces if cause and piece.event is cause.event is not None), None)
+        for piece in pieces:
+            piece.choice = self._choice
+            if type(piece) is Text or type(piece) is Reasoning:
+                piece.block = self._blocks.get(type(piece))
+                if heir is None and cause and type(piece) is type(cause):
+                    heir, piece.event = piece, cause.event
+            if type(piece) is Reasoning:
+                self.repetition.feed(piece.text)
+        is_emptied = cause is not None and heir is None and (cause.event is not None or type(cause) is not CallFragment)
+        return [Emptied(self._choice, cause.event, cause.block), *pieces] if cause and is_emptied else pieces
 
     def _close(self, *, natural: bool, may_be_cut: bool) -> None:
-        if not (natural or self.content.scan.cut_call):
-            self.content.scan.channels.distrust_calls()
+        channels = self.content.state.channels
+        if not (natural or self.content.state.cut_call):
+            channels.distrust_calls()
         for reader in self._readers():
-            reader.scan.channels.close(natural=natural, has_calls=bool(self.calls.count))
+            reader.state.channels.close(natural=natural, has_calls=bool(self.calls.count))
+        if natural and not (channels.spoke or self.calls.count) and self._context.request.wants_json:
+            self._take_json_from_reasoning()
         self.calls.close(may_be_cut=may_be_cut)
+        self._release_waiting(force=True)
+
+    def _take_json_from_reasoning(self) -> None:
+        """Some engines apply the schema from the first token on, and then take all that for reasoning."""
+        text = ((self.thoughts and self.thoughts.received) or "").strip()
+        if text.startswith(("{", "[")) and codec.is_json(text) and self._context.allows(Repair.REQUESTED_JSON):
+            self._context.count(Repair.REQUESTED_JSON)
+            self.content.state.channels.text(text)

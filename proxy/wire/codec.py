@@ -31,7 +31,19 @@ def loads(data: bytes) -> Any:
 
 def exact(value: Any, data: bytes) -> Any:
     """Return `value`, which `loads_fast` read from `data`, with no integer rounded."""
-    return loads_text(data.decode()) if _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO) else value
+    return loads_text(data.decode()) if may_hold_huge_integer(data) else value
+
+
+def may_hold_huge_integer(data: bytes) -> bool:
+    return _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO)
+
+
+def loads_request(body: bytes) -> Any:
+    """Parse a body that has passed the gate, which takes some that orjson does not."""
+    try:
+        return loads(body)
+    except ValueError:
+        return loads_text(body.decode(errors="replace"))
 
 
 def loads_text(text: str) -> Any:
@@ -51,6 +63,14 @@ def object_in(text: str) -> JsonObject | None:
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
+
+
+def is_json(text: str) -> bool:
+    try:
+        loads_fast(text)
+    except ValueError:
+        return False
+    return True
 
 
 def dumps(value: Any) -> bytes:

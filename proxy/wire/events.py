@@ -5,6 +5,7 @@ from enum import Enum, auto
 from typing import Any, Literal
 
 from proxy.wire import codec
+from proxy.wire.codec import JsonObject
 
 WireFault = Literal["framing", "json", "utf8"]
 # Legal inside a JSON string, but Ollama's Python client takes them for line ends.
@@ -28,30 +29,34 @@ class Signal(Enum):
 @dataclass(slots=True)
 class Event:
     value: Any
-    raw: bytes | None = None  # the engine's bytes, for as long as they still say `value`
+    raw: bytes | None = None  # the engine's bytes, for as long as they are what should be sent
     name: str | None = None
     faults: tuple[WireFault, ...] = ()
+    id_lines: bytes = b""  # SSE's `id` and `retry` fields
+
+    def set(self, holder: JsonObject, key: str, value: Any) -> None:
+        """Overwrite a slot of an object inside this event. A missing slot counts as null."""
+        if holder.get(key) != value:
+            holder[key], self.raw = value, None
+
+    def remove(self, holder: JsonObject, key: str) -> None:
+        if key in holder:
+            del holder[key]
+            self.raw = None
 
 
-@dataclass(slots=True)
-class Instead:
-    """The text to send in place of an event's own, since some is held back or some that was held is released."""
-
-    text: str
-    is_reasoning: bool = False  # though it came as content
+def typed_event(kind: str, **fields: Any) -> Event:
+    """Build an event of a protocol that gives the type both as the SSE name and in the JSON."""
+    return Event({"type": kind, **fields}, None, kind)
 
 
-# Whether an event was taken without being read in full: not at all, to go on as it is, or with other text.
-Taken = bool | Instead
-
-
-def encode(value: Any, style: Style, name: str | None = None) -> bytes:
-    data = b"[DONE]" if value is Signal.DONE else codec.dumps(value)
+def encode(event: Event, style: Style) -> bytes:
+    data = b"[DONE]" if event.value is Signal.DONE else codec.dumps(event.value)
     if style is Style.NDJSON:
         if not data.isascii():
             for separator, escape in LINE_SEPARATORS.items():
                 data = data.replace(separator, escape)
         return data + b"\n"
-    if name and name.isprintable():
-        return b"event: %b\ndata: %b\n\n" % (name.encode(), data)
-    return b"data: %b\n\n" % data
+    if event.name and event.name.isprintable():
+        return b"%bevent: %b\ndata: %b\n\n" % (event.id_lines, event.name.encode(), data)
+    return b"%bdata: %b\n\n" % (event.id_lines, data)

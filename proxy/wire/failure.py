@@ -15,6 +15,7 @@ class Failure(Exception):
         self.message = message
         self.culprit = culprit
         self.place = place
+        self.quotes_engine = False  # whose words may quote the prompt or the answer
 
 
 def client_failure(code: str, message: str, status: int = 400, place: str | None = None) -> Failure:

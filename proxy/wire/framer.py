@@ -6,12 +6,9 @@ what was wrong with it. One event is held, up to `limit` bytes.
 
 import codecs
 import re
-from collections.abc import Callable
-from typing import Any
 
 from proxy.wire import codec
-from proxy.wire.codec import loads_fast
-from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style, Taken
+from proxy.wire.events import LINE_SEPARATORS, Event, Signal, Style
 from proxy.wire.failure import engine_failure
 from proxy.wire.payload import Payload
 
@@ -24,63 +21,36 @@ _WITHOUT_CR = {
     style: re.compile(form.pattern.replace(rb"[^\r\n]", b".").replace(rb"\r?", b""))
     for style, form in _WELL_FORMED.items()
 }
-_BOUNDARY = {Style.SSE: re.compile(rb"\n\r?\n"), Style.NDJSON: re.compile(rb"\n")}
 _has_separator = re.compile(b"|".join(LINE_SEPARATORS)).search
+_LONGEST_IDS = 1024
 _LINE_END = re.compile(rb"\r\n|\n|\r(?!\Z)")
 _NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
-
-# Where the run ends; the event there, if it is well formed; and whether that was taken all the same.
-Run = tuple[int, Event | None, Taken]
 
 
 class Framer:
     def __init__(self, style: Style, model: str, limit: int) -> None:
-        self.between_events = True
+        self.has_ids = False
         self._style = style
         self._model = model
         self._escapes_separators = style is Style.NDJSON
         self._limit = limit
-        self._well_formed = self._match = _WELL_FORMED[style].match
+        self._well_formed = _WELL_FORMED[style].match
         self._without_cr = _WITHOUT_CR[style].match
         self._unended = bytearray()
         self._raw = bytearray()
         self._payload: Payload | None = None
         self._name: str | None = None
+        self._id_lines = b""
         self._line_end = b""
         self._bare = False  # JSON with no `data:` before it
         self._misframed = False
         self._omits_blank_lines = False
         self._events: list[Event] = []
 
-    def healthy_run(self, data: bytes, at: int, passes: Callable[[Any, bytes | None], Taken]) -> Run:
-        """Go over the well-formed events from `at` on that `passes` takes as they are. It may raise to say no."""
-        if not self.between_events:
-            return at, None, False
-        if not at:
-            self._match = self._well_formed if b"\r" in data else self._without_cr
-        match, length = self._match, len(data)
-        while at < length and (found := match(data, at)):
-            name, payload = found.groups()
-            if self._escapes_separators and _has_separator(payload):
-                break
-            try:
-                value = loads_fast(payload)
-            except ValueError:
-                break
-            try:
-                taken = passes(value, name)
-            except (LookupError, TypeError, ValueError, AttributeError):
-                taken = False
-            if taken is not True:
-                event = Event(codec.exact(value, payload), found[0], name.decode() if name else None)
-                return at, event, taken
-            at = found.end()
-        return at, None, False
-
-    def next_boundary(self, data: bytes, at: int) -> int:
-        """Return where the event at `at` would end if it were well formed."""
-        found = _BOUNDARY[self._style].search(data, at)
-        return found.end() if found else len(data)
+    @property
+    def held(self) -> int:
+        """The size of the event that is not yet whole."""
+        return len(self._unended) + len(self._raw)
 
     def feed(self, data: bytes) -> list[Event]:
         if self._unended:
@@ -89,15 +59,20 @@ class Framer:
             data = bytes(self._unended) if ends_line else b""
             if ends_line:
                 self._unended.clear()
-        at, events = 0, self._events
-        while at < len(data):
-            if not self._raw and (found := self._well_formed(data, at)):
+        at, length, events = 0, len(data), self._events
+        match = self._well_formed if b"\r" in data else self._without_cr
+        is_plain = not (codec.may_hold_huge_integer(data) or (self._escapes_separators and _has_separator(data)))
+        while at < length:
+            if not self._raw and (found := match(data, at)):
+                name, payload = found.groups()
                 try:
-                    value = codec.loads(found[2])
+                    if is_plain and len(payload) <= codec.LARGEST_FAST:
+                        events.append(Event(codec.loads_fast(payload), found[0], name.decode() if name else None))
+                    else:
+                        events.append(self._event(codec.loads(payload), found[0], name.decode() if name else None))
                 except ValueError:
                     pass
                 else:
-                    events.append(self._event(value, found[0], found[1].decode() if found[1] else None))
                     at = found.end()
                     continue
             end = _LINE_END.search(data, at)
@@ -106,10 +81,8 @@ class Framer:
                 break
             self._line(data[at : end.start()], end[0])
             at = end.end()
-        held = len(self._unended) + len(self._raw)
-        if held > self._limit:
+        if (self._unended or self._raw) and self.held > self._limit:
             raise engine_failure("event_too_large", f"The engine sent an event of more than {self._limit} bytes.")
-        self.between_events = not held
         self._events = []
         return events
 
@@ -173,17 +146,20 @@ class Framer:
             self._payload = self._payload or Payload(self._model)
             self._payload.add(text if bare else value)
         elif key in (b"id", b"retry"):
-            self._misframed = True  # after an `id`, a mere comment makes OpenAI's Python SDK throw
+            self._id_lines = self._id_lines + text + b"\n" if len(self._id_lines) < _LONGEST_IDS else self._id_lines
+            self.has_ids |= key == b"id"
         elif key:
             self._payload = self._payload or Payload(self._model)
             self._payload.values.append(Signal.UNREADABLE)
 
     def _dispatch(self, *, misframed: bool) -> None:
         raw, payload, name = bytes(self._raw), self._payload, self._name
+        id_lines, self._id_lines = self._id_lines, b""
         misframed |= self._misframed
         self._raw, self._payload, self._name, self._misframed, self._bare = bytearray(), None, None, False, False
         if payload is None:
-            if misframed or name is not None or self._style is Style.NDJSON:
+            # After an `id`, a block with no data makes OpenAI's Python SDK throw.
+            if misframed or name is not None or self._style is Style.NDJSON or self.has_ids:
                 self._events.append(Event(Signal.NOISE, raw, None, ("framing",)))
             else:
                 self._events.append(Event(Signal.COMMENT, raw))
@@ -193,5 +169,6 @@ class Framer:
         for value in payload.close():
             event = self._event(value, raw, name)
             event.faults = tuple(sorted(payload.faults.union(event.faults)))
+            event.id_lines = id_lines
             self._events.append(event)
-            raw = b""  # glued values share their bytes, which go with the first
+            raw = id_lines = b""  # glued values share their bytes, which go with the first

@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.models.facts import Facts
+from proxy.models.info import ModelInfo
 from tests.support import speech
 from tests.support.hearing import hear
 from tests.support.markup import FORMATS, hermes
@@ -245,7 +245,7 @@ def test_choices_are_mended_apart():
 
 def test_discovered_tokens_are_kept_apart_by_kind():
     special = frozenset({"<|open_turn|>", "<|shut|>", "<|pad|>", "<tool_call>", "</tool_call>", "<filename>"})
-    facts = Facts(special=special, template="{{ '<|open_turn|>' + m['role'] + m['content'] + '<|shut|>' }}")
+    facts = ModelInfo(special=special, template="{{ '<|open_turn|>' + m['role'] + m['content'] + '<|shut|>' }}")
     answer = says(
         f"<|open_turn|>assistant\ncat <filename>\n<|pad|>x{CALL}<|shut|>more", model="default", facts=facts, tools=TOOLS
     )
@@ -287,7 +287,7 @@ def test_a_call_in_what_may_be_reasoning_does_not_run_when_the_limit_falls():
 
 
 def test_asking_for_reasoning_does_not_prove_that_the_template_opened_it():
-    facts = Facts(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
+    facts = ModelInfo(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
     answer = says("Plain.", ["chat"], model="default", facts=facts, reasoning_effort="high")
     assert (answer.reasoning, answer.text) == ("", "Plain.")
 

@@ -8,7 +8,7 @@ from aiohttp import web
 from aioresponses import aioresponses
 
 from proxy.engines.discovery import MAX_ENTRIES, Discovery
-from proxy.engines.model_files import read_facts
+from proxy.engines.model_files import read_model_info
 from proxy.engines.probes import Prober
 from tests.support.running_proxy import until
 
@@ -138,7 +138,7 @@ async def test_a_rules_tokenizer_folder_gives_the_whole_end_set(serve, engine, t
     ]
     (tmp_path / "tokenizer.json").write_text(json.dumps({"added_tokens": tokens}))
     (tmp_path / "generation_config.json").write_text(json.dumps({"eos_token_id": [1, 2]}), "utf-8-sig")
-    assert read_facts(str(tmp_path)).special == {"<|eos|>", "<|shut|>"}
+    assert read_model_info(str(tmp_path)).special == {"<|eos|>", "<|shut|>"}
     engine.says(RUNS_ON)
     proxy = await serve(upstream=engine.url, models=[{"match": "*", "tokenizer": str(tmp_path)}])
     assert (await proxy.ask(model="default")).text == "Hi."

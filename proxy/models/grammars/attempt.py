@@ -1,7 +1,7 @@
 """What the grammars share: the state of one try at reading markup, and what comes of it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from proxy.wire.codec import JsonObject
 from proxy.wire.json_scanner import mend_value
 
 MAX_NESTING = 64
-NAME = re.compile(r"[\w.\-/]*")
+NAME = re.compile(r"[\w.\-/:]*")
 
 Tools = Mapping[str, JsonObject]  # name to parameter schema
 
@@ -21,13 +21,19 @@ class ParsedCall(NamedTuple):
     name: str
     arguments: str
     id: str | None = None
+    is_doubtful: bool = False  # it is whole only if the model ended its turn here
 
 
 class Markup(NamedTuple):
-    """Text that stands for a call or, without one, the closing tags after a call."""
+    """Text that stands for a call to the tool `name` or, without one, the closing tags after that call."""
 
     raw: str
+    name: str
     call: ParsedCall | None = None
+
+    @property
+    def is_doubtful(self) -> bool:
+        return self.call is not None and self.call.is_doubtful
 
 
 @dataclass(slots=True)
@@ -35,15 +41,14 @@ class Attempt:
     cursor: Cursor
     format: Format
     tools: Tools
+    offered_name: Callable[[str], str] = str  # mends a name that misses narrowly
     bare: bool = False  # no opener vouches for it
     name: str | None = None
     committed: bool = False  # the arguments have begun, so this is a call or a broken one
 
     def named(self, name: str) -> JsonObject:
         """Record the call's name, and return its schema."""
-        if name not in self.tools and name.removeprefix("functions.") in self.tools:
-            name = name.removeprefix("functions.")
-        self.name = name
+        name = self.name = self.offered_name(name)
         if self.bare and name not in self.tools:
             raise Mismatch
         return self.tools.get(name, {})
@@ -65,8 +70,8 @@ class Attempt:
 
 
 def json_object(members: Iterable[tuple[str, str]]) -> str:
-    """Spell an object from keys and JSON texts. A key given twice leaves no right reading."""
-    pairs = list(members)
+    """Spell an object from keys and JSON texts. A key with two values leaves no right reading."""
+    pairs = list(dict.fromkeys(members))
     if len(dict(pairs)) < len(pairs):
         raise Mismatch
     return "{" + ",".join(f"{codec.dumps_text(key)}:{value}" for key, value in pairs) + "}"

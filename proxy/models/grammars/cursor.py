@@ -68,6 +68,19 @@ class Cursor:
             self.text, self.at = taken + self.text[self.at :], len(taken)
         self.at = self._mark = self.at - len(taken)
 
+    @property
+    def read_length(self) -> int:
+        """How much was read since the last take."""
+        return sum(map(len, self._behind)) + self.at - self._mark
+
+    def step_back(self, count: int) -> None:
+        """Go back by `count` characters that were read since the last take."""
+        if count > self.at - self._mark:
+            length = self.read_length
+            self.rewind()
+            self.at += length
+        self.at -= count
+
     def more(self, is_quiet: Callable[[str], object] | None = None) -> Reading[None]:
         if self.closed:
             self.at = len(self.text)

@@ -1,14 +1,15 @@
 """Grammars 1 and 2: arguments in JSON, with the name inside an envelope or before them."""
 
+import contextlib
 import re
 
 from proxy.models.grammars.attempt import NAME, Attempt, ParsedCall, decode_twice_encoded
 from proxy.models.grammars.cursor import Cursor, Mismatch, Reading
+from proxy.models.grammars.literals import SLOPPY_JSON, read_literal
 from proxy.wire import codec
 
-_SCALAR = re.compile(r"[\w.+\-]*")
-_COUNTED_NAME = re.compile(r"[\w.\-/:]*")
 _BOOKKEEPING_KEYS = ("id", "type", "tool_call_id", "index")
+_NAME_AS_KEY = "function="  # as the XML format has it
 
 
 def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
@@ -16,33 +17,38 @@ def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
     cursor, row = attempt.cursor, attempt.format
     arguments = call_id = None
     yield from cursor.expect("{")
+    is_doubled = not attempt.bare and (yield from cursor.accept("{"))
     while True:
         key = yield from _string(cursor)
         holds_arguments = key in row.argument_keys or not row.name_keys
+        if key.startswith(_NAME_AS_KEY) and not attempt.name:
+            attempt.named(key.removeprefix(_NAME_AS_KEY))
         # Any other key may be an argument that strayed from its object; running the call without it would be a guess.
-        if not (holds_arguments or key in row.name_keys or key in _BOOKKEEPING_KEYS):
+        elif not (holds_arguments or key in row.name_keys or key in _BOOKKEEPING_KEYS):
             raise Mismatch
-        yield from cursor.expect(":")
-        if not row.name_keys:
-            attempt.named(key)
-        if holds_arguments:
+        elif holds_arguments:
+            yield from cursor.expect(":")
             if arguments is not None:
                 raise Mismatch
+            if not row.name_keys:
+                attempt.named(key)
             attempt.committed = True
             arguments = yield from _value(cursor)
-        elif key in row.name_keys:
-            if attempt.name:
-                raise Mismatch
-            attempt.named((yield from _string(cursor)).strip())
         else:
-            value = yield from _value(cursor)
-            if key == "id" and value.startswith('"'):
-                call_id = codec.loads_text(value)
+            yield from cursor.expect(":")
+            value = codec.loads_text((yield from _value(cursor)))
+            if key in row.name_keys and (attempt.name or not isinstance(value, str)):
+                raise Mismatch
+            if key in row.name_keys:
+                attempt.named(value.strip())
+            call_id = value if key == "id" and isinstance(value, str) else call_id
         is_whole = attempt.name and arguments and not row.bracketed
         if is_whole and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
             break  # only the envelope's own brace is missing
-        if (yield from cursor.expect(",", "}")) == "}":
+        if (yield from cursor.expect(",", "}")) == "}" or (yield from cursor.accept("}")):
             break
+    if is_doubled:
+        yield from cursor.accept("}")
     if arguments is None and attempt.bare:
         raise Mismatch
     if arguments in (None, "null", '""'):
@@ -53,12 +59,10 @@ def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
 
 def read_named(attempt: Attempt) -> Reading[ParsedCall]:
     """`f SEPARATOR {...}`."""
-    cursor, row, call_id = attempt.cursor, attempt.format, None
-    if row.ids == "name_and_count":
-        call_id = yield from attempt.read_name(_COUNTED_NAME)
-        attempt.named(re.sub(r":\d+\Z", "", call_id))
-    else:
-        attempt.named((yield from attempt.read_name()))
+    cursor, row = attempt.cursor, attempt.format
+    name = yield from attempt.read_name()
+    call_id = name if row.ids == "name_and_count" else None
+    attempt.named(re.sub(r":\d+\Z", "", name) if call_id else name)
     if row.id_marker and (yield from cursor.accept(row.id_marker)):
         call_id = yield from cursor.word(NAME)
     if (yield from cursor.expect(*row.call.name_end, "{")) == "{":
@@ -70,18 +74,24 @@ def read_arguments(attempt: Attempt) -> Reading[str]:
     yield from attempt.cursor.expect("{")
     attempt.cursor.at -= 1
     attempt.committed = True
-    return (yield from attempt.cursor.json_value())
+    return (yield from _value(attempt.cursor))
 
 
 def _string(cursor: Cursor) -> Reading[str]:
-    yield from cursor.expect('"')
+    yield from cursor.expect('"', "'")
     cursor.at -= 1
-    text: str = codec.loads_text((yield from cursor.json_value()))
+    text: str = codec.loads_text((yield from read_literal(cursor, SLOPPY_JSON)))
     return text
 
 
 def _value(cursor: Cursor) -> Reading[str]:
+    """Strict JSON comes first, and is never read in another way."""
     yield from cursor.skip_space()
-    if (yield from cursor.peek()) in ("{", "[", '"'):
-        return (yield from cursor.json_value())
-    return (yield from cursor.word(_SCALAR))
+    if (yield from cursor.peek()) in ("{", "["):
+        start = cursor.read_length
+        with contextlib.suppress(Mismatch):
+            value = yield from cursor.json_value()
+            if codec.is_json(value):
+                return value
+        cursor.step_back(cursor.read_length - start)
+    return (yield from read_literal(cursor, SLOPPY_JSON))

@@ -2,7 +2,7 @@
 
 from proxy.models.grammars.attempt import Attempt, ParsedCall, json_object
 from proxy.models.grammars.cursor import Reading
-from proxy.models.grammars.literals import KEY, next_item, read_key, read_literal
+from proxy.models.grammars.literals import KEY, Syntax, next_item, read_key, read_literal
 from proxy.models.grammars.value_types import Shape, typed
 from proxy.wire import codec
 
@@ -22,6 +22,8 @@ def read_python(attempt: Attempt) -> Reading[ParsedCall]:
 
 def read_gemma(attempt: Attempt) -> Reading[ParsedCall]:
     cursor, quote = attempt.cursor, attempt.format.quote
+    if opener := attempt.format.call.open:
+        yield from cursor.expect(opener, opener[-1])  # models leave out the word before the colon
     shape = Shape(attempt.named((yield from attempt.read_name())))
     closer = "}" if (yield from cursor.expect("{", "(")) == "{" else ")"
     attempt.committed = True
@@ -29,7 +31,7 @@ def read_gemma(attempt: Attempt) -> Reading[ParsedCall]:
     while (yield from next_item(cursor, closer, first=not members)):
         key = yield from read_key(cursor, quote)
         yield from cursor.expect(":", "=")
-        members.append((key, _fit((yield from read_literal(cursor, quote)), shape.member(key))))
+        members.append((key, _fit((yield from read_literal(cursor, Syntax(quote))), shape.member(key))))
     return attempt.call(json_object(members))
 
 

@@ -1,7 +1,8 @@
-"""Values in Python's syntax or Gemma's. They are read, never evaluated."""
+"""Values in Python's syntax, in Gemma's, or in JSON with the slips that have one reading. They are read, never evaluated."""
 
 import re
 import unicodedata
+from typing import NamedTuple
 
 from proxy.models.grammars.attempt import MAX_NESTING, json_object
 from proxy.models.grammars.cursor import Cursor, Cut, Mismatch, Reading
@@ -22,6 +23,14 @@ _SIMPLE_ESCAPES = dict(zip("\\'\"abfnrtv", "\\'\"\a\b\f\n\r\t\v", strict=True)) 
 _DRIVE_PATH = re.compile(r"[A-Za-z]:\\")
 
 
+class Syntax(NamedTuple):
+    delimiter: str = ""  # Gemma's, around strings; with it, keys and words may be bare
+    is_json: bool = False  # which has other escapes, and no sets or tuples
+
+
+PYTHON, SLOPPY_JSON = Syntax(), Syntax(is_json=True)
+
+
 def number_text(spelling: str) -> str | None:
     """Spell a number the way JSON wants it, with the same digits."""
     found = _NUMBER.fullmatch(spelling)
@@ -31,13 +40,17 @@ def number_text(spelling: str) -> str | None:
     return f"{sign or ''}{whole or '0'}{'' if fraction is None else '.' + (fraction or '0')}{exponent or ''}"
 
 
-def parse_literal(text: str) -> str | None:
-    """Return the JSON for a text that is one whole Python literal."""
+def parse_sloppy_json(text: str) -> str | None:
+    return parse_literal(text, SLOPPY_JSON)
+
+
+def parse_literal(text: str, syntax: Syntax = PYTHON) -> str | None:
+    """Return the JSON for a text that is one whole literal."""
     cursor = Cursor()
     cursor.feed(text + "\n")
     cursor.closed = True
     try:
-        next(read_literal(cursor))
+        next(read_literal(cursor, syntax))
     except StopIteration as done:
         return None if cursor.text[cursor.at :].strip() else str(done.value)
     except (Mismatch, Cut):
@@ -45,16 +58,19 @@ def parse_literal(text: str) -> str | None:
     return None
 
 
-def read_literal(cursor: Cursor, delimiter: str = "", depth: int = 0) -> Reading[str]:
-    """Read one value as JSON text. With Gemma's string `delimiter`, keys and words may be bare."""
+def read_literal(cursor: Cursor, syntax: Syntax = PYTHON, depth: int = 0) -> Reading[str]:
+    """Read one value as JSON text."""
     if depth > MAX_NESTING:
         raise Mismatch
-    if (text := (yield from read_string(cursor, delimiter))) is not None:
+    if syntax.is_json and (yield from cursor.peek(1, (yield from cursor.gap()))) == '"':
+        yield from cursor.skip_space()
+        return (yield from cursor.json_value())
+    if (text := (yield from read_string(cursor, syntax.delimiter))) is not None:
         return codec.dumps_text(text)
-    if opener := (yield from cursor.accept(*_BRACKETS)):
-        return (yield from _collection(cursor, opener, delimiter, depth + 1))
+    if opener := (yield from cursor.accept(*("[{" if syntax.is_json else _BRACKETS))):
+        return (yield from _collection(cursor, opener, syntax, depth + 1))
     word = yield from cursor.word(_BARE)
-    value = _CONSTANTS.get(word) or number_text(word) or (delimiter and codec.dumps_text(word))
+    value = _CONSTANTS.get(word) or number_text(word) or (syntax.delimiter and codec.dumps_text(word))
     if not value:
         raise Mismatch
     return value
@@ -94,23 +110,26 @@ def next_item(cursor: Cursor, closer: str, *, first: bool) -> Reading[bool]:
     return not (yield from cursor.accept(closer))
 
 
-def _collection(cursor: Cursor, opener: str, delimiter: str, depth: int) -> Reading[str]:
+def _collection(cursor: Cursor, opener: str, syntax: Syntax, depth: int) -> Reading[str]:
     items: list[str] = []
     members: list[tuple[str, str]] = []
     while (yield from next_item(cursor, _BRACKETS[opener], first=not (items or members))):
-        if opener == "{" and delimiter:
-            key = yield from read_key(cursor, delimiter)
+        ahead = yield from cursor.peek(1, (yield from cursor.gap()))
+        if opener == "{" and (syntax.delimiter or (syntax.is_json and ahead.isidentifier())):
+            key = yield from read_key(cursor, syntax.delimiter)
             yield from cursor.expect(":")
         else:
-            item = yield from read_literal(cursor, delimiter, depth)
-            if opener == "(" and not items and (yield from cursor.accept(")")):
-                return item  # parentheses with no comma make no tuple
+            item = yield from read_literal(cursor, syntax, depth)
+            # Parentheses with no comma make no tuple, and braces around an object no set.
+            is_only_wrapped = opener == "(" or (opener == "{" and item.startswith("{"))
+            if is_only_wrapped and not (items or members) and (yield from cursor.accept(_BRACKETS[opener])):
+                return item
             if opener != "{" or not (yield from cursor.accept(":")):
                 items.append(item)
                 continue
             key = codec.loads_text(item) if item.startswith('"') else item
-        members.append((key, (yield from read_literal(cursor, delimiter, depth))))
-    if items and members:
+        members.append((key, (yield from read_literal(cursor, syntax, depth))))
+    if opener == "{" and items and (members or syntax.is_json):
         raise Mismatch
     return json_object(members) if opener == "{" and not items else f"[{','.join(items)}]"
 

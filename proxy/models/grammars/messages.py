@@ -40,7 +40,8 @@ def _meaning(row: Format, end: str, words: list[str]) -> Header:
         return Header(None, words[-1] if words else None)
     if kind != "by_header":
         return Header(kind)
-    recipient = next((word.partition("to=")[2] for word in words if "to=" in word), None)
+    recipients = (word.partition("to=")[2] for word in words if "to=" in word)
+    recipient = next((name for name in recipients if name != "assistant"), None)
     if recipient and recipient not in row.channels:
         return Header(None, recipient)
     channel = recipient or next((word for word in words if word in row.channels), "")

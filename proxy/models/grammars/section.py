@@ -1,18 +1,18 @@
 """What surrounds calls in every format: the section's tags, brackets and separators."""
 
+import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from proxy.models.grammars.attempt import NAME, Attempt, Markup, ParsedCall
-from proxy.models.grammars.cursor import Cut, Mismatch, Reading
+from proxy.models.grammars.attempt import Attempt, Markup, ParsedCall, Tools
+from proxy.models.grammars.cursor import Cursor, Cut, Mismatch, Reading
 from proxy.models.grammars.json_calls import read_arguments, read_envelope, read_named
 from proxy.models.grammars.literal_calls import read_gemma, read_python
 from proxy.models.grammars.tagged import read_tagged
 from proxy.models.schema import Format, Tag
 
-Deliver = Callable[[Markup | str], None]
-
 _CLOSING_TAG = re.compile(r"(?:<(?:/[\w:]*)?)?")
+_SUFFIX = re.compile(r"[\w.\-/]*")
 _MOST_STRAY_TAGS = 8
 
 
@@ -34,42 +34,60 @@ def suffix_stem(opener: str) -> str:
     return opener.removesuffix(">") + ":"
 
 
-def read_section(attempt: Attempt, deliver: Deliver) -> Reading[None]:
-    """Deliver each call as its arguments close, and as plain text if its tool was not offered.
-
-    After a Mismatch or Cut, what was not delivered is still untaken in the cursor.
-    """
+def read_section(attempt: Attempt, deliver: Callable[[Markup], None]) -> Reading[None]:
+    """Deliver each call as its arguments close. After a Mismatch or Cut, the rest is still untaken in the cursor."""
     cursor = attempt.cursor
     if attempt.format.suffixed and (yield from cursor.accept(*map(suffix_stem, attempt.format.opener))):
-        attempt.format = _with_suffix(attempt.format, (yield from cursor.word(NAME)))
+        attempt.format = _with_suffix(attempt.format, (yield from cursor.word(_SUFFIX)))
         yield from cursor.expect(">")
-    elif attempt.format.grammar != "messages":
-        yield from cursor.accept(*attempt.format.opener)
+    elif attempt.format.grammar != "messages" and (opener := (yield from cursor.accept(*attempt.format.opener))):
+        yield from cursor.accept(opener)
     row = attempt.format
-    if row.bracketed:
+    # Models that should write a list of JSON calls write one call, and the other way round.
+    bracketed = bool((yield from cursor.accept("["))) if row.grammar == "json" and not row.call.open else row.bracketed
+    if bracketed and row.grammar != "json":
         yield from cursor.expect("[")
     while True:
-        if row.call.open:
+        if row.call.open and row.grammar != "gemma":
             yield from cursor.expect(row.call.open)
+            yield from cursor.accept(row.call.open)
         call = yield from _GRAMMARS[row.grammar](attempt)
-        offered = call.name in attempt.tools
-        deliver(Markup(cursor.take(), call) if offered else cursor.take())
+        deliver(Markup(cursor.take(), call.name, call))
         attempt.name, attempt.committed = None, False
         if row.grammar == "messages":
             return
-        follows = yield from _after_call(attempt)
+        follows = yield from _after_call(attempt, bracketed=bracketed)
         if closers := cursor.take():
-            deliver(Markup(closers) if offered else closers)
+            deliver(Markup(closers, call.name))
         if not follows:
             return
 
 
-def _after_call(attempt: Attempt) -> Reading[bool]:
+def parse_call_in_name(name: str, rows: Iterable[Format], tools: Tools) -> ParsedCall | None:
+    """Read a whole tagged call that an engine's parser took for a name, having missed one of its tags."""
+    for row in rows:
+        if row.grammar == "tagged" and row.parameter.name_end[0] in name and row.parameter.close[0] in name:
+            cursor, after_name = (
+                Cursor(),
+                "" if not row.call.name_end or row.call.name_end[0] in name else row.call.name_end[0],
+            )
+            own, rest = name.split("<", 1)
+            cursor.feed(f"{own}{after_name}<{rest}{row.call.close[0]}")
+            cursor.closed = True
+            with contextlib.suppress(Mismatch, Cut):
+                try:
+                    next(read_tagged(Attempt(cursor, row, tools)))
+                except StopIteration as done:
+                    return done.value if done.value.name in tools else None
+    return None
+
+
+def _after_call(attempt: Attempt, *, bracketed: bool) -> Reading[bool]:
     """Read closers and separators, and tell whether the section holds another call."""
     cursor, row = attempt.cursor, attempt.format
     while (yield from cursor.accept(*row.call.close)):
         pass
-    if row.bracketed:
+    if bracketed:
         comma = yield from cursor.accept(",")
         if not (yield from cursor.accept("]")):
             if not comma and attempt.bare:

@@ -1,19 +1,23 @@
-"""Grammar 3: tagged keys with raw values, in which nothing is escaped."""
+"""Grammar 3: tagged keys with raw values, in which nothing is escaped.
+
+A tag that is missing or doubled is made up for where the format and the tool's parameter names leave one reading.
+A value never keeps the format's own tags by accident: where it might, the call is a mismatch.
+"""
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import MAX_NESTING, Attempt, ParsedCall, json_object
-from proxy.models.grammars.cursor import LOOKAHEAD, Cursor, Mismatch, Reading
+from proxy.models.grammars.attempt import MAX_NESTING, NAME, Attempt, ParsedCall, json_object
+from proxy.models.grammars.cursor import LOOKAHEAD, Cursor, Cut, Mismatch, Reading
 from proxy.models.grammars.json_calls import read_arguments
 from proxy.models.grammars.value_types import Shape, json_or_text, typed
 from proxy.models.schema import Format, Tag
 from proxy.wire import codec
 
-_ATTRIBUTE = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
+_ATTRIBUTE = re.compile(r"""([A-Za-z_]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
 _CDATA_OPEN, _CDATA_CLOSE = "<![CDATA[", "]]>"
-_WRAPPER_KEYS = ("arguments", "input")
 
 
 class _Parameter(NamedTuple):
@@ -24,37 +28,79 @@ class _Parameter(NamedTuple):
 
 def read_tagged(attempt: Attempt) -> Reading[ParsedCall]:
     cursor, row = attempt.cursor, attempt.format
-    name = (yield from _head(cursor, row.call))[0] if row.call.name_end else (yield from attempt.read_name())
+    name, attributes = (
+        (yield from _head(cursor, row.call)) if row.call.name_end else ((yield from attempt.read_name()), {})
+    )
     shape = Shape(attempt.named(name))
+    if "/" in attributes:
+        return attempt.call("{}")
     if row.call.value:
         yield from cursor.accept(row.call.value)
     if (yield from cursor.peek(1, (yield from cursor.gap()))) == "{":
         return attempt.call((yield from read_arguments(attempt)))
     parameters: list[_Parameter] = []
     members: list[tuple[str, str]] = []
-    while (yield from cursor.expect(*row.call.close, row.parameter.open)) == row.parameter.open:
-        attempt.committed = True
-        key, attributes = yield from _head(cursor, row.parameter)
+    is_doubtful = False
+    while not is_doubtful and (head := (yield from _next_parameter(attempt, shape))):
+        key, attributes = head
         if row.nested:
             members.append((key, (yield from _element(cursor, row.parameter, key, shape.member(key), 0))))
-            continue
-        if row.parameter.value:
-            yield from cursor.expect(row.parameter.value)
-        parameters.append(_Parameter(key, (yield from _raw_value(cursor, row)), attributes))
+        else:
+            text, is_doubtful = yield from _raw_value(cursor, row)
+            parameters.append(_Parameter(key, text, attributes))
     members += [(found.key, _json_of(found, row, shape)) for found in _with_unclosed(parameters, row, shape)]
-    return attempt.call(_unwrapped(members, row, shape) or json_object(members))
+    return attempt.call(json_object(members))._replace(is_doubtful=is_doubtful)
+
+
+def _next_parameter(attempt: Attempt, shape: Shape) -> Reading[tuple[str, dict[str, str]] | None]:
+    """Read up to the next value, or through the end of the call."""
+    cursor, row, tag = attempt.cursor, attempt.format, attempt.format.parameter
+    if attempt.committed and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
+        return None  # the call's own closer is missing
+    if not (yield from _key_without_opener(cursor, row, shape)):
+        if (yield from cursor.expect(*row.call.close, tag.open)) != tag.open:
+            return None
+        yield from cursor.accept(*[tag.open] * (not row.nested))
+    attempt.committed = True
+    key, attributes = yield from _head(cursor, tag)
+    if tag.value:
+        yield from cursor.accept(*tag.name_end)
+    if tag.skip and (yield from cursor.accept(tag.skip[0])):
+        yield from cursor.until(tag.skip[1:])
+    if tag.value and (yield from cursor.accept(tag.value)):
+        yield from cursor.accept(tag.value)
+    elif tag.value:
+        if (yield from cursor.peek_any((tag.open, *row.call.close), (yield from cursor.gap()))):
+            raise Mismatch  # it is the whole value that is missing
+        line_end = yield from cursor.peek_any(("\n",))
+        cursor.at += len(line_end or "")
+    return key, attributes
+
+
+def _key_without_opener(cursor: Cursor, row: Format, shape: Shape) -> Reading[bool]:
+    """Tell whether a known key and its closing tag follow, perhaps after the call's opener in place of the key's."""
+    if not row.parameter.value:
+        return False
+    offset = yield from cursor.gap()
+    offset += len((yield from cursor.peek_any((row.call.open,), offset)) or "")
+    key = yield from cursor.peek_run(NAME, offset)
+    if key not in shape.keys() or not (yield from cursor.peek_any(row.parameter.name_end, offset + len(key))):  # noqa: SIM118
+        return False
+    cursor.at += offset
+    return True
 
 
 def _head(cursor: Cursor, tag: Tag) -> Reading[tuple[str, dict[str, str]]]:
     """Read the rest of an opening tag. Return the name that it gives, and its attributes."""
-    pattern = re.compile("|".join([*map(re.escape, tag.name_end), "(\n|<)"]))
+    ends = (*tag.name_end, *filter(None, [tag.value]))
+    pattern = _head_end(ends)
     while True:
         end = pattern.search(cursor.text, cursor.at, cursor.at + LOOKAHEAD)
         if end and not end[1]:
             break
-        if end and not (yield from cursor.peek_any(tag.name_end, end.start() - cursor.at)):
-            ahead = cursor.text[end.start() :][:LOOKAHEAD] if cursor.closed else "\n"
-            if any(name_end.startswith(ahead) for name_end in tag.name_end):
+        if end and not (yield from cursor.peek_any(ends, end.start() - cursor.at)):
+            ahead = cursor.text[end.start() : end.start() + LOOKAHEAD] if cursor.closed else "\n"
+            if any(name_end.startswith(ahead) for name_end in ends):
                 yield from cursor.more()
             raise Mismatch
         if not end:
@@ -62,47 +108,118 @@ def _head(cursor: Cursor, tag: Tag) -> Reading[tuple[str, dict[str, str]]]:
                 raise Mismatch
             yield from cursor.more()
     head = cursor.text[cursor.at : end.start()]
-    cursor.at = end.end()
+    cursor.at = end.start() if end[0] == tag.value else end.end()
+    return _name_in(head, tag)
+
+
+@lru_cache(maxsize=256)
+def _head_end(ends: tuple[str, ...]) -> re.Pattern[str]:
+    """A name that has a closing tag of its own may hold a `<`."""
+    return re.compile("|".join([*map(re.escape, ends), r"(\n|</)" if ends[0].startswith("</") else "(\n|<)"]))
+
+
+def _name_in(head: str, tag: Tag) -> tuple[str, dict[str, str]]:
     attributes = {
         found[1]: (found[2] or found[3] or found[4] or "").replace("&quot;", '"').replace("&amp;", "&")
         for found in _ATTRIBUTE.finditer(head)
     }
     name = attributes.get(tag.attribute, "") if tag.attribute else head.strip().strip("\"'")
-    if not name:
+    if not name or (tag.open.endswith(">") and tag.open in name):
         raise Mismatch
-    return name, attributes
+    return name, attributes | ({"/": ""} if tag.attribute and head.endswith(('"/', " /")) else {})
 
 
-def _raw_value(cursor: Cursor, row: Format) -> Reading[str]:
-    """A closer ends the value only if the next parameter or the end of the call follows it."""
+def _raw_value(cursor: Cursor, row: Format) -> Reading[tuple[str, bool]]:
+    """A closer ends the value only if the next parameter or the end of the call follows it.
+
+    Also tell whether the value has no closer at all, and ends with the text in closers of the call or the section.
+    """
+    tag, start = row.parameter, cursor.read_length
+    after_value = (tag.open, *row.call.close, *row.closer)
     parts: list[str] = []
     if row.cdata and (yield from cursor.peek_any((_CDATA_OPEN,), (yield from cursor.gap()))):
         parts += yield from cursor.until((_CDATA_CLOSE,))
     while True:
-        text, closer = yield from cursor.until(row.parameter.close)
+        try:
+            text, closer = yield from cursor.until(tag.close)
+        except Cut:
+            return (yield from _value_before_outer_closer(cursor, row, start)), True
         parts.append(text)
-        if (yield from cursor.peek_any((row.parameter.open, *row.call.close), (yield from cursor.gap()))):
-            return "".join(parts)
+        offset = yield from cursor.gap()
+        doubled = yield from cursor.peek_any(tag.close, offset)
+        is_doubled = doubled and not _has_open_tag("".join(parts[-8:]), tag)
+        offset = (yield from cursor.gap(offset + len(doubled))) if doubled and is_doubled else offset
+        key = (yield from cursor.peek_run(NAME, offset)) if tag.value else ""
+        if (yield from cursor.peek_any(tag.name_end if key else after_value, offset + len(key))):
+            cursor.at += offset
+            return "".join(parts), False
         parts.append(closer)
+
+
+def _has_open_tag(text: str, tag: Tag) -> bool:
+    """The value holds an element of the parameter's own name, which one of the two closers belongs to."""
+    stem = tag.close[0].replace("</", "<").removesuffix(">")
+    return not text.lstrip().startswith(tag.open) and text.count(stem) > text.count(tag.close[0])
+
+
+def _value_before_outer_closer(cursor: Cursor, row: Format, start: int) -> Reading[str]:
+    cursor.step_back(cursor.read_length - start)
+    rest = cursor.text[cursor.at :]
+    last_closers = row.closer or row.call.close
+    found = _outer_closers((*row.call.close, *row.closer)).search(rest)
+    tail = rest[found.end() :].strip() if found else ""
+    is_at_end = not tail or (tail[0] in "<[" and len(tail) < 40 and " " not in tail)  # but for an end token
+    if not (found and is_at_end and any(closer in found[0] for closer in last_closers)):
+        yield from cursor.more()
+    assert found
+    if any(closer in rest[: found.start()] for closer in row.parameter.close):
+        raise Mismatch
+    cursor.at += found.start()
+    return rest[: found.start()]
+
+
+@lru_cache(maxsize=256)
+def _outer_closers(closers: tuple[str, ...]) -> re.Pattern[str]:
+    one = "|".join(map(re.escape, closers))
+    return re.compile(rf"(?:{one})(?:\s*+(?:{one}))*+")
 
 
 def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> Iterator[_Parameter]:
     """Split off parameters that were swallowed because the one before them was never closed."""
     tag, given = row.parameter, {parameter.key for parameter in parameters}
     for parameter in parameters:
-        if tag.open not in parameter.text or any(closer in parameter.text for closer in tag.close):
+        key, text, attributes = parameter
+        if tag.open not in text or (row.cdata and text.lstrip().startswith(_CDATA_OPEN)):
             yield parameter
             continue
-        if row.call.open in parameter.text and any(closer in parameter.text for closer in row.call.close):
+        holds_closer, start = any(closer in text for closer in tag.close), 0
+        if (
+            not holds_closer
+            and row.call.open in text
+            and any(closer in text for closer in (*row.call.close, *row.closer))
+        ):
             raise Mismatch  # it ran on into the next call
-        key, start = parameter.key, 0
-        opening = re.compile(rf"(?<=\n){re.escape(tag.open)}([\w.\-]+){re.escape(tag.name_end[0])}")
-        for found in opening.finditer(parameter.text):
-            if found[1] not in given and found[1] in shape.keys():  # noqa: SIM118 (a Shape is no dict)
-                given.add(found[1])
-                yield _Parameter(key, parameter.text[start : found.start()], parameter.attributes)
-                key, start = found[1], found.end()
-        yield _Parameter(key, parameter.text[start:], parameter.attributes)
+        for found in _parameter_heads(tag).finditer(text):
+            try:
+                inner, inner_attributes = _name_in(found[1], tag)
+            except Mismatch:
+                continue
+            is_missing = inner in shape.keys() and inner not in given  # noqa: SIM118 (a Shape is no dict)
+            if inner == key and not text[start : found.start()].strip():
+                start = found.end()  # the opening tag came twice
+            elif is_missing and not holds_closer:
+                given.add(inner)
+                yield _Parameter(key, text[start : found.start()], attributes)
+                key, start, attributes = inner, found.end(), inner_attributes
+            elif is_missing or (not holds_closer and (tag.value or text.startswith("\n", found.start() - 1))):
+                raise Mismatch
+        yield _Parameter(key, text[start:], attributes)
+
+
+@lru_cache(maxsize=256)
+def _parameter_heads(tag: Tag) -> re.Pattern[str]:
+    value = rf"\s*{re.escape(tag.value)}" if tag.value else ""
+    return re.compile(rf"{re.escape(tag.open)}([^\n<>]{{1,200}}?){re.escape(tag.name_end[0])}{value}")
 
 
 def _json_of(parameter: _Parameter, row: Format, shape: Shape) -> str:
@@ -116,18 +233,6 @@ def _json_of(parameter: _Parameter, row: Format, shape: Shape) -> str:
     return codec.dumps_text(text) if parameter.attributes.get(attribute) == marks_text else json_or_text(text)
 
 
-def _unwrapped(members: list[tuple[str, str]], row: Format, shape: Shape) -> str | None:
-    """Some models put all arguments into one parameter that the tool does not have."""
-    if not row.text_flag or len(members) != 1:
-        return None
-    (key, value), known = members[0], shape.keys()
-    if key not in _WRAPPER_KEYS or key in known:
-        return None
-    text: str = codec.loads_text(value) if value.startswith('"') else value
-    inner = codec.object_in(text)
-    return text if inner and inner.keys() <= known else None
-
-
 def _element(cursor: Cursor, tag: Tag, key: str, shape: Shape, depth: int) -> Reading[str]:
     """Read the body of a nested parameter: child elements, or text."""
     if depth > MAX_NESTING:
@@ -135,16 +240,27 @@ def _element(cursor: Cursor, tag: Tag, key: str, shape: Shape, depth: int) -> Re
     closers = [closer.replace("{name}", key) for closer in tag.close]
     if (yield from cursor.peek_any((*closers, tag.open), (yield from cursor.gap()))) != tag.open:
         text, _ = yield from cursor.until(closers)
+        if tag.open in text:
+            raise Mismatch  # its closer is missing, and this is a later one's
         types = shape.types()
         if not text.strip() and "string" not in types and types & {"array", "object"}:
             return "[]" if "array" in types else "{}"
         return typed(text, shape)
-    children: list[tuple[str, str]] = []
-    is_array = False
+    children: dict[str, list[str]] = {}
+    items: list[str] | None = None
     while (yield from cursor.expect(*closers, tag.open)) == tag.open:
         child, _ = yield from _head(cursor, tag)
-        if not children:
-            is_array = child == "item" and ("array" in shape.types() or "object" not in shape.types())
-        child_shape = shape.item() if is_array else shape.member(child)
-        children.append((child, (yield from _element(cursor, tag, child, child_shape, depth + 1))))
-    return f"[{','.join(value for _, value in children)}]" if is_array else json_object(children)
+        if (
+            not children
+            and items is None
+            and child == "item"
+            and ("array" in shape.types() or "object" not in shape.types())
+        ):
+            items = []
+        value = yield from _element(
+            cursor, tag, child, shape.member(child) if items is None else shape.item(), depth + 1
+        )
+        (children.setdefault(child, []) if items is None else items).append(value)
+    # An element that is repeated makes a list.
+    members = ((name, values[0] if len(values) == 1 else f"[{','.join(values)}]") for name, values in children.items())
+    return json_object(members) if items is None else f"[{','.join(items)}]"

@@ -17,9 +17,24 @@ class Shape:
 
     def __init__(self, schema: Any, root: JsonObject | None = None) -> None:
         self._root = as_object(schema) if root is None else root
-        self._branches = list(self._expand(as_object(schema)))
+        self._schema = as_object(schema)
+        self._branches = list(self._expand(self._schema))
+        self._children: dict[str | None, Shape] = {}
+        self._types: set[str] | None = None
+
+    def schema(self) -> JsonObject:
+        """Return a schema for this place alone."""
+        return {key: self._root[key] for key in ("$defs", "definitions") if key in self._root} | self._schema
+
+    def lists_values(self) -> bool:
+        return any("enum" in branch or "const" in branch for branch in self._branches)
 
     def types(self) -> set[str]:
+        if self._types is None:
+            self._types = self._declared_types()
+        return self._types
+
+    def _declared_types(self) -> set[str]:
         found: set[str] = set()
         for branch in self._branches:
             declared = branch.get("type")
@@ -34,16 +49,17 @@ class Shape:
         return {key for branch in self._branches for key in as_object(branch.get("properties"))}
 
     def member(self, key: str) -> "Shape":
-        return self._any_of(
-            as_object(branch.get("properties")).get(key, branch.get("additionalProperties"))
-            for branch in self._branches
-        )
+        members = (as_object(it.get("properties")).get(key, it.get("additionalProperties")) for it in self._branches)
+        return self._child(key, members)
 
     def item(self) -> "Shape":
-        return self._any_of(branch.get("items") for branch in self._branches)
+        return self._child(None, (branch.get("items") for branch in self._branches))
 
-    def _any_of(self, schemas: Iterator[Any]) -> "Shape":
-        return Shape({"anyOf": list(schemas)}, self._root)
+    def _child(self, key: str | None, schemas: Iterator[Any]) -> "Shape":
+        if key not in self._children:
+            found = as_objects(list(schemas))
+            self._children[key] = Shape({"anyOf": found} if found else {}, self._root)
+        return self._children[key]
 
     def _expand(self, schema: JsonObject) -> Iterator[JsonObject]:
         pending, seen = [schema], set()
@@ -73,25 +89,26 @@ def typed(text: str, shape: Shape) -> str:
     number = number_text(word)
     if "string" in types and number != word:
         number = None  # 007 is a fine string, and would not survive as a number
-    if number and _is_json(number) and ("number" in types or ("integer" in types and number.lstrip("-").isdigit())):
+    if (
+        number
+        and codec.is_json(number)
+        and ("number" in types or ("integer" in types and number.lstrip("-").isdigit()))
+    ):
         return number
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
     if ("object" in types and word.startswith("{")) or ("array" in types and word.startswith(("[", "(", "{"))):
-        for reading in (mend_value, parse_literal):
-            if (value := reading(word)) and _is_json(value):
+        for reading in (mend_value, parse_literal, _unescaped):
+            if (value := reading(word)) and codec.is_json(value):
                 return value
     return codec.dumps_text(text) if "string" in types else json_or_text(text)
 
 
 def json_or_text(text: str) -> str:
     value = mend_value(text) or text
-    return value.strip() if _is_json(value) else codec.dumps_text(text)
+    return value.strip() if codec.is_json(value) else codec.dumps_text(text)
 
 
-def _is_json(text: str) -> bool:
-    try:
-        codec.loads_fast(text)
-    except ValueError:
-        return False
-    return True
+def _unescaped(text: str) -> str | None:
+    """Some models escape a value as if it stood in a JSON string."""
+    return codec.loads_text(f'"{text}"') if codec.is_json(f'"{text}"') else None

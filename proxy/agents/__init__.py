@@ -1,0 +1,1 @@
+"""`wiremend run`: starts a coding agent that is pointed at the proxy."""

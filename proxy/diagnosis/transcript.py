@@ -1,0 +1,171 @@
+"""An exchange as people read it: the request, what the engine said in each attempt, and what the client got.
+
+The inspector and `replay` both show this.
+"""
+
+from dataclasses import asdict
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from proxy.diagnosis.capture import RecordedAttempt, RecordingExchange
+from proxy.diagnosis.reading import Reading, read_response
+from proxy.exchange.attempt import Ending
+from proxy.protocols.apis import Api
+from proxy.repairs.names import Span
+from proxy.wire import codec
+from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
+from proxy.wire.failure import Failure
+
+_PREVIEW = 160
+_CONVERSATION = ("messages", "input", "system", "instructions", "prompt", "tools")
+_ENDINGS = {
+    Ending.HUNG_UP: "wiremend hung up, since the model had ended its turn or was in a loop.",
+    Ending.BROKE_OFF: "The response broke off.",
+    Ending.EMPTY: "The response held no answer.",
+}
+
+_previews: WeakKeyDictionary[RecordingExchange, JsonObject] = WeakKeyDictionary()
+
+
+def transcript(exchange: RecordingExchange) -> JsonObject:
+    api, body, failure = exchange.api, exchange.request.body, exchange.reply.failure
+    offsets: dict[tuple[int, str], int] = {}
+    return {
+        "is_done": exchange.is_done,
+        "is_complete": exchange.is_complete,
+        "request": conversation(api, exchange.as_sent or body),
+        "attempts": [
+            _attempt(exchange, number, recorded, offsets) for number, recorded in enumerate(exchange.attempts)
+        ],
+        "client": _shown(clients_view(exchange), []),
+        "failure": failure and {"code": failure.code, "culprit": failure.culprit, "message": failure.message},
+        "repairs": list(map(str, exchange.tally)),
+    }
+
+
+def preview(exchange: RecordingExchange) -> JsonObject:
+    """Return the beginnings of the last message and of the answer."""
+    known = _previews.get(exchange)
+    if known is None:
+        messages = conversation(exchange.api, exchange.request.body)["messages"]
+        said = [message for message in messages if message["role"] not in ("system", "developer")] or messages
+        known = _previews[exchange] = {"asked": _beginning(said[-1]["text"]) if said else ""}
+    if exchange.is_done and "answered" not in known:
+        reading = clients_view(exchange)
+        calls = " ".join(f"{call.name} {call.arguments}" for call in reading.calls)
+        known["answered"] = _beginning(reading.content.strip() or calls or reading.error or reading.reasoning)
+    return known
+
+
+def clients_view(exchange: RecordingExchange) -> Reading:
+    status = exchange.reply.whole.status if exchange.reply.whole else 200
+    return read_response(exchange.reply.api, exchange.request, status, b"".join(step.client for step in exchange.steps))
+
+
+def conversation(api: Api, body: bytes) -> JsonObject:
+    """Return a request's messages, in chat form, with its tools' names and its other fields."""
+    request = as_object(codec.loads_request(body.removeprefix(b"\xef\xbb\xbf")))
+    try:
+        chat = api.to_chat(request).finished() if api.to_chat else request
+    except Failure:
+        chat = {"messages": [{"role": key, "content": request[key]} for key in _CONVERSATION[:-1] if request.get(key)]}
+    messages = as_objects(chat.get("messages")) or [{"role": "prompt", "content": request.get("prompt")}]
+    return {
+        "messages": [_message(message) for message in messages],
+        "tools": [
+            as_text(as_object(tool.get("function")).get("name") or tool.get("type"))
+            for tool in as_objects(chat.get("tools"))
+        ],
+        "fields": codec.dumps_text({key: value for key, value in request.items() if key not in _CONVERSATION}),
+    }
+
+
+def _attempt(
+    exchange: RecordingExchange, number: int, recorded: RecordedAttempt, offsets: dict[tuple[int, str], int]
+) -> JsonObject:
+    attempt, sent = recorded.attempt, recorded.attempt.request
+    body = b"".join(step.engine for step in exchange.steps if step.attempt == number)
+    reading = read_response(
+        exchange.reply.api if attempt.is_native else sent.api, exchange.request, attempt.status, body
+    )
+    spans = []
+    for channel in ("content", "reasoning"):  # an answer that was resumed counts its characters over both attempts
+        before = offsets.get((id(attempt.answer), channel), 0)
+        offsets[id(attempt.answer), channel] = before + len(getattr(reading, channel))
+        spans += [
+            it._replace(start=it.start - before, end=it.end - before)
+            for it in exchange.spans_of(recorded)
+            if it.channel == channel
+        ]
+    is_as_sent = sent.body is exchange.request.body and exchange.as_sent is None
+    unsent = attempt.failure.message if attempt.failure and not attempt.status else None
+    return _shown(reading, spans) | {
+        "endpoint": sent.api.path,
+        "purpose": _purpose(exchange, number),
+        "status": attempt.status,
+        "note": unsent or (attempt.ending and _ENDINGS.get(attempt.ending)),
+        "request": None if is_as_sent else conversation(sent.api, sent.body),
+        "request_repairs": list(map(str, sent.repairs)),
+    }
+
+
+def _purpose(exchange: RecordingExchange, number: int) -> str:
+    attempt = exchange.attempts[number].attempt
+    if attempt.request.after_restart:
+        return "after the engine came back"
+    if attempt.context is not exchange.context:
+        return "a second try"
+    if not number:
+        return "the first request"
+    return "mended after a refusal" if attempt.request.repairs else "sent again"
+
+
+def _shown(reading: Reading, spans: list[Span]) -> JsonObject:
+    channels = {
+        name: _segments(getattr(reading, name), [it for it in spans if it.channel == name])
+        for name in ("content", "reasoning")
+    }
+    return asdict(reading) | channels
+
+
+def _segments(text: str, spans: list[Span]) -> list[JsonObject]:
+    """Cut the text into runs, each with the repair that acted on it, if one did."""
+    segments: list[JsonObject] = []
+    at = 0
+    for span in sorted(spans, key=lambda span: span.start):
+        start, end = max(at, span.start), min(len(text), span.end)
+        if start >= end:
+            continue
+        if start == at and segments and segments[-1]["repair"] == span.repair:
+            segments[-1]["text"] += text[start:end]
+        else:
+            segments += [
+                {"text": text[at:start], "repair": None},
+                {"text": text[start:end], "repair": str(span.repair)},
+            ]
+        at = end
+    return [segment for segment in (*segments, {"text": text[at:], "repair": None}) if segment["text"]]
+
+
+def _message(message: JsonObject) -> JsonObject:
+    functions = (as_object(call.get("function")) for call in as_objects(message.get("tool_calls")))
+    return {
+        "role": as_text(message.get("role")),
+        "text": _text(message.get("content")),
+        "reasoning": as_text(message.get("reasoning_content") or message.get("reasoning")),
+        "calls": [
+            {"name": as_text(function.get("name")), "arguments": _text(function.get("arguments"))}
+            for function in functions
+        ],
+    }
+
+
+def _text(content: Any) -> str:
+    if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
+        return "\n\n".join(as_text(part.get("text")) or f"[{part['type']}]" for part in content)
+    return content if isinstance(content, str) else "" if content is None else codec.dumps_text(content)
+
+
+def _beginning(text: str) -> str:
+    text = " ".join(text[: 4 * _PREVIEW].split())
+    return text if len(text) <= _PREVIEW else f"{text[:_PREVIEW]}…"

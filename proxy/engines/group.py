@@ -1,0 +1,51 @@
+"""Decides which engine of a group may run. No method awaits, so no two decisions can interleave."""
+
+import asyncio
+from collections import deque
+
+from proxy.engines.managed import ManagedEngine
+
+
+class Group:
+    """Engines that take turns, first come first served. It alone hands out leases and stops engines."""
+
+    def __init__(self) -> None:
+        self._active: ManagedEngine | None = None
+        self._queue: deque[tuple[ManagedEngine, asyncio.Future[None]]] = deque()
+
+    def uses(self, engine: ManagedEngine) -> bool:
+        return engine is self._active or any(engine is wanted for wanted, _ in self._queue)
+
+    def request(self, engine: ManagedEngine) -> "asyncio.Future[None]":
+        """Queue for a lease, which `advance` grants by setting the future."""
+        granted: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._queue.append((engine, granted))
+        return granted
+
+    def release(self, engine: ManagedEngine) -> None:
+        engine.leases -= 1
+
+    def advance(self) -> bool:
+        """Do what the present state allows, and tell whether anything has changed."""
+        queue, before = self._queue, (self._active, len(self._queue))
+        while queue and queue[0][1].cancelled():
+            queue.popleft()
+        wanted, active = queue[0][0] if queue else None, self._active
+        if active and not active.leases:
+            if active is not wanted and (wanted or active.is_retired or active.is_idle):
+                active.stop()
+            if not active.has_process:
+                active = self._active = None
+        if wanted and active in (None, wanted) and not (wanted.is_stopping or wanted.predecessors):
+            self._admit(wanted)
+        return before != (self._active, len(self._queue))
+
+    def _admit(self, engine: ManagedEngine) -> None:
+        """A switch costs a model load, so it serves all who wait for that engine."""
+        self._active, waiting, self._queue = engine, self._queue, deque()
+        for wanted, granted in waiting:
+            if wanted is not engine:
+                self._queue.append((wanted, granted))
+            elif not granted.cancelled():
+                engine.leases += 1
+                granted.set_result(None)

@@ -1,0 +1,207 @@
+"""One request to the engine, and the reading of its response: bytes to events, to pieces, to the answer."""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from itertools import takewhile
+
+from proxy.exchange.outgoing import EngineRequest
+from proxy.exchange.reply import Reply, Whole
+from proxy.protocols import errors
+from proxy.protocols.apis import COMPLETIONS, LLAMACPP
+from proxy.protocols.decoder import Decoder
+from proxy.repairs.answer import Answer, Batch, Vocabulary
+from proxy.repairs.context import Context
+from proxy.repairs.names import Repair
+from proxy.repairs.pieces import End, Error, detach
+from proxy.wire import codec
+from proxy.wire.events import Event, Signal, Style
+from proxy.wire.failure import Failure, engine_failure
+from proxy.wire.framer import Framer
+
+
+class Ending(Enum):
+    WHOLE = auto()
+    HUNG_UP = auto()  # by us, since the model had ended its turn or was in a loop
+    REFUSED = auto()  # with a status that is no success
+    FAILED = auto()  # with an error in the response, or one of ours
+    BROKE_OFF = auto()
+    EMPTY = auto()  # it ended in good order, and held no answer
+    UNREACHABLE = auto()  # the request never left
+
+
+class Attempt:
+    def __init__(
+        self,
+        request: EngineRequest,
+        context: Context,
+        answer: Answer,
+        reply: Reply | None,
+        adapt: Callable[[Batch], None] | None = None,
+    ) -> None:
+        """With a `reply`, the engine's events go to the client. Without one, only what they say counts."""
+        self.request = request
+        self.answer = answer
+        self.status = 0
+        self.ending: Ending | None = None
+        self.failure: Failure | None = None
+        self.error_event: Event | None = None
+        self.terminator: Event | None = None
+        self.body: bytes | None = None  # of a response that was read whole
+        self.events = 0
+        self.decoder: Decoder = request.api.decoder(context, streams=request.streams)
+        self.context = context
+        self._reply = reply
+        self._adapt = adapt
+        self._framer: Framer | None = None
+        self._parts: list[bytes] = []
+
+    @property
+    def is_native(self) -> bool:
+        return self._reply is not None
+
+    @property
+    def refusal(self) -> Whole | None:
+        return Whole(self.status, self.body or b"", is_engines=True) if self.ending is Ending.REFUSED else None
+
+    @property
+    def held(self) -> int:
+        """How many bytes wait to be parsed."""
+        return self._framer.held if self._framer else sum(map(len, self._parts))
+
+    @property
+    def is_streaming(self) -> bool:
+        return self._framer is not None
+
+    def begin(self, status: int) -> None:
+        self.status = status
+        if self.request.streams and status < 300:
+            self._framer = self._new_framer(self.request.api.style)
+
+    def feed(self, data: bytes) -> None:
+        if self._framer is None:
+            self._parts.append(data)
+            return
+        try:
+            self._read(self._framer.feed(data))
+        except Failure as failure:
+            self.stop(failure)
+
+    def close(self, *, intact: bool) -> None:
+        """The body has ended, or if not `intact`, its connection has."""
+        try:
+            if self._framer:
+                # What is unreadable at the very end is where the response broke off.
+                self._read(list(takewhile(lambda event: event.value is not Signal.UNREADABLE, self._framer.flush())))
+            elif self.status >= 300:
+                self._read_refusal()
+            elif intact:
+                self._read_whole()
+        except Failure as failure:
+            self.stop(failure)
+        if self.ending:
+            return
+        may_lack_choices = self.decoder.is_complete or (intact and not (self._reply or self.request).api.has_terminator)
+        if self.answer.is_whole(may_lack_choices=may_lack_choices) or (self.decoder.is_complete and self.answer.turns):
+            self.ending = Ending.WHOLE
+            self.terminator = self.decoder.terminator() if self._reply else None
+        elif intact and not self.answer.has_begun:
+            self.stop(
+                engine_failure("empty_response", "The engine ended its response without an answer."), Ending.EMPTY
+            )
+        else:
+            message = "The engine's response broke off before the answer was finished."
+            self.stop(engine_failure("broken_stream", message), Ending.BROKE_OFF)
+
+    def stop(self, failure: Failure, ending: Ending = Ending.FAILED) -> None:
+        if self.ending is None:
+            self.failure, self.ending = failure, ending
+
+    def _read(self, events: list[Event]) -> None:
+        answer = self.answer
+        for event in events:
+            if event.faults:
+                self._note_faults(event)
+            if type(event.value) is Signal:
+                self._read_signal(event)
+            else:
+                if not self.events:
+                    self._look_at_first(event)
+                self.events += 1
+                if pieces := self.decoder.decode(event):
+                    if type(pieces[-1]) is End or type(pieces[-1]) is Error:
+                        self._read_last(pieces)
+                    if pieces:
+                        if self._reply is None:
+                            detach(pieces)
+                            if self._adapt:
+                                self._adapt(pieces)
+                        answer.feed(pieces)
+                    if answer.must_hang_up and self.request.streams:
+                        self.ending = self.ending or Ending.HUNG_UP
+            if self.ending:
+                return
+
+    def _read_last(self, pieces: Batch) -> None:
+        last = pieces.pop()
+        if type(last) is Error:
+            self.error_event = last.event if self._reply else None
+            self.stop(last.failure)
+            for piece in pieces:  # their event says that the answer is over, which the error will
+                piece.verbatim = False
+        else:
+            self.ending, self.terminator = Ending.WHOLE, last.event if self._reply else None
+
+    def _read_signal(self, event: Event) -> None:
+        if event.value is Signal.DONE:
+            if self.answer.turns and self.request.api.style is Style.SSE:  # else the end of the body tells
+                is_own = self._reply is not None and self._reply.api.name in ("chat", "completions")
+                self.ending, self.terminator = Ending.WHOLE, event if is_own else None
+        elif event.value is Signal.UNREADABLE and self.context.allows(Repair.JSON):
+            raise engine_failure("unreadable_event", "The engine sent something that is not JSON and cannot be mended.")
+        elif event.raw and self._reply and self.context.request.stream:
+            self._reply.encoder.events.append(event)
+
+    def _note_faults(self, event: Event) -> None:
+        for repair in map(Repair, event.faults):
+            if self.context.allows(repair):
+                self.context.count(repair)
+                event.raw = None
+
+    def _look_at_first(self, event: Event) -> None:
+        if self._reply is None:
+            return
+        self._reply.has_ids |= self._framer is not None and self._framer.has_ids
+        if self.request.api is COMPLETIONS:  # without /v1, llama-server answers this path in its own shape
+            first = codec.as_object(event.value[0] if type(event.value) is list and event.value else event.value)
+            if "content" in first and "choices" not in first:
+                self.decoder = LLAMACPP.decoder(self.context, streams=self.request.streams)
+                self._reply.switch(LLAMACPP)
+                encoder = self._reply.encoder
+                self.answer.switch(Vocabulary(encoder.finish_words, encoder.other_endings), encoder.write)
+
+    def _new_framer(self, style: Style) -> Framer:
+        return Framer(style, self.context.request.model, self.context.profile.event_limit)
+
+    def _read_refusal(self) -> None:
+        body = self.body = b"".join(self._parts)
+        try:
+            value = codec.loads(body)
+        except ValueError:
+            value = body.decode(errors="replace").strip() or f"The engine answered with status {self.status}."
+        self.stop(errors.read_error(value, self.status if self.status >= 400 else 502), Ending.REFUSED)
+
+    def _read_whole(self) -> None:
+        """Read a body that should be one JSON document, in whichever form the engine sent it."""
+        body = self.body = b"".join(self._parts)
+        self._parts = []
+        try:
+            events = [Event(codec.loads(body), body)]
+        except ValueError:
+            is_sse = not body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"{", b"["))
+            framer = self._new_framer(Style.SSE if is_sse else Style.NDJSON)
+            events = [event for event in framer.feed(body + b"\n") + framer.flush() if event.value is not Signal.NOISE]
+            if is_sse or len(events) > 1:
+                self.decoder = self.request.api.decoder(self.context, streams=True)
+                if events and self.context.allows(Repair.FRAMING):
+                    self.context.count(Repair.FRAMING)
+        self._read(events)

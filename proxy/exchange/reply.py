@@ -1,0 +1,92 @@
+"""The client's response, as bytes."""
+
+from dataclasses import dataclass
+
+from proxy.protocols.apis import Api
+from proxy.repairs.answer import Batch
+from proxy.repairs.context import Context
+from proxy.repairs.names import REQUEST_REPAIRS, Repair
+from proxy.wire import codec
+from proxy.wire.events import Event, encode
+from proxy.wire.failure import Failure
+
+
+@dataclass(frozen=True)
+class Whole:
+    """A response that is no stream."""
+
+    status: int
+    body: bytes
+    is_engines: bool = False  # these are the engine's own bytes
+
+
+class Reply:
+    def __init__(self, api: Api, context: Context) -> None:
+        self.api = api
+        self.encoder = api.encoder(context)
+        self.whole: Whole | None = None
+        self.failure: Failure | None = None
+        self.has_begun = False  # bytes of a stream have gone out, so its status is 200
+        self.has_ids = False  # SSE `id` lines are among them
+        self._context = context
+        self._streams = context.request.stream
+
+    def switch(self, api: Api) -> None:
+        self.api, self.encoder = api, api.encoder(self._context)
+
+    def take(self) -> bytes:
+        """Return what has been written to the stream since the last call."""
+        events = self.encoder.events
+        if not (events and self._streams):
+            return b""
+        self.has_begun = True
+        if len(events) == 1:
+            event = events.pop()
+            return encode(event, self.api.style) if event.raw is None else event.raw
+        style = self.api.style
+        data = b"".join([encode(event, style) if event.raw is None else event.raw for event in events])
+        events.clear()
+        return data
+
+    def keep_alive(self) -> None:
+        if not self.encoder.write_keep_alive():
+            # OpenAI's Python SDK throws on a comment for as long as an event id is set.
+            self.encoder.events.append(Event(None, b"id:\n: keep-alive\n\n" if self.has_ids else b": keep-alive\n\n"))
+
+    def finish(self, held: list[Batch], status: int, engines_body: bytes | None) -> None:
+        """`engines_body` is a whole response in the client's protocol, which will do if it needed no repair."""
+        for batch in held:
+            self.encoder.write(batch)
+        if self._streams:
+            return
+        if engines_body is not None and self._context.tally.keys() <= REQUEST_REPAIRS:
+            self.whole = Whole(status, engines_body, is_engines=True)
+        else:
+            self.whole = Whole(status if status < 300 else 200, codec.dumps(self.encoder.assemble()))
+
+    def fail(
+        self, failure: Failure, held: list[Batch], event: Event | None = None, refusal: Whole | None = None
+    ) -> None:
+        """End in an error, after the text so far. `event` or `refusal` is the engine's own, in the client's protocol."""
+        self.failure, api, context = failure, self.api, self._context
+        for batch in held if self._streams else ():
+            self.encoder.write(batch)
+        if not (self._streams and (self.has_begun or self.encoder.events or event)):
+            self.whole = self._error_response(failure, refusal)
+        elif event is not None:
+            is_valid = not event.faults and event.name == api.error_event_name and api.is_valid_error(event.value)
+            self.encoder.write_error(failure, api.error_body(failure), event if self._lets_pass(is_valid) else None)
+        elif failure.code not in ("broken_stream", "empty_response") or context.allows(Repair.BROKEN_STREAM):
+            self.encoder.write_error(failure, api.error_body(failure), None)
+
+    def _error_response(self, failure: Failure, refusal: Whole | None) -> Whole:
+        value = refusal and codec.object_in(refusal.body.decode(errors="replace"))
+        if refusal and (refusal.status < 400 or self._lets_pass(self.api.is_valid_error(value))):
+            return refusal
+        return Whole(failure.status, codec.dumps((value or {}) | self.api.error_body(failure)))
+
+    def _lets_pass(self, is_valid: bool) -> bool:
+        if is_valid or not self._context.allows(Repair.ERROR_SHAPE):
+            return True
+        self._context.count(Repair.ERROR_SHAPE)
+        return False

@@ -1,0 +1,1 @@
+"""The page that shows what the model said and what was changed."""

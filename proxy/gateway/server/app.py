@@ -1,0 +1,174 @@
+"""The life of a request: admit it, hand it to its handler, turn a failure into an error, and report."""
+
+import asyncio
+import itertools
+import logging
+import secrets
+import time
+from functools import partial
+
+from aiohttp import web
+
+from proxy.config.settings import Settings
+from proxy.engines.discovery import Discovery
+from proxy.engines.launcher import launch
+from proxy.engines.supervisor import Supervisor
+from proxy.gateway.inspector.history import History
+from proxy.gateway.inspector.pages import Pages
+from proxy.gateway.log import Log
+from proxy.gateway.metrics import Metrics
+from proxy.gateway.report import Reporter
+from proxy.gateway.routing import Routing
+from proxy.gateway.server import own_paths
+from proxy.gateway.server.access import Access, is_preflight
+from proxy.gateway.server.context import RequestContext
+from proxy.gateway.server.cors import CorsMemory
+from proxy.gateway.server.downstream import drain
+from proxy.gateway.server.gate import Budget, admit, read_body
+from proxy.gateway.server.generation import Generation
+from proxy.gateway.server.passthrough import answer_preflight, pass_through
+from proxy.gateway.server.services import Services
+from proxy.gateway.upstream.client import Upstream
+from proxy.protocols.apis import api_at, api_for_errors, normal_path
+from proxy.wire import codec
+from proxy.wire.failure import Failure, client_failure
+
+CLIENT_LEFT = 499  # nginx's name for it
+
+log = logging.getLogger("wiremend")
+
+
+def shutting_down() -> Failure:
+    return Failure(503, "shutting_down", "wiremend is shutting down.", culprit="wiremend")
+
+
+class Gateway:
+    def __init__(self, lines: Log) -> None:
+        self.in_flight: dict[RequestContext, Generation | None] = {}
+        self.draining = False
+        self.routing: Routing
+        self._lines = lines
+        self._numbers = itertools.count(1)
+        upstream, metrics, self._history = Upstream(), Metrics(lambda: lines.dropped), History()
+        self.services = Services(
+            upstream, Discovery(), Budget(), CorsMemory(), secrets.token_hex(16), lambda: self.routing
+        )
+        self.supervisor = Supervisor(
+            partial(launch, session=upstream.unpooled), lambda name: metrics.restarts.labels(name).inc()
+        )
+        self._reporter = Reporter(lines, metrics, self._history)
+        self._own = own_paths.OwnPaths(
+            metrics, Pages(self._history, self.in_flight.keys(), self.services), self._why_not_ready
+        )
+        metrics.requests_in_flight.set_function(lambda: len(self.in_flight))
+        metrics.streams_in_flight.set_function(
+            lambda: sum(bool(it and it.downstream) for it in self.in_flight.values())
+        )
+
+    def configure(self, settings: Settings) -> None:
+        """Raises ConfigError, and then the old settings stay."""
+        self.routing = Routing(settings, self.supervisor)
+        self._access = Access(settings)
+        self._lines.as_json = settings.log_format == "json"
+        self.services.discovery.read_files(rule.tokenizer for rule in settings.models if rule.tokenizer)
+        if not settings.inspect:
+            self._history.forget_text()
+
+    async def close(self) -> None:
+        await asyncio.gather(self.supervisor.close(), self.services.discovery.close())
+        await self.services.upstream.close()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        task, path = asyncio.current_task(), normal_path(request.raw_path)
+        assert task
+        context = RequestContext(next(self._numbers), request, path, self.routing, task, time.monotonic())
+        record, is_own = context.record, f"{path}/".startswith(own_paths.PREFIX)
+        try:
+            response = await self._answer(context, is_own=is_own)
+            record.status = response.status
+            if context.response:
+                await drain(context, 0)
+        except asyncio.CancelledError:
+            record.status = CLIENT_LEFT
+            raise
+        except ConnectionError:
+            response, record.status = _drop(context), CLIENT_LEFT
+        finally:
+            self.in_flight.pop(context, None)
+            self.services.budget.release(context)
+            if not is_own or record.failure:
+                self._reporter.report(context)
+        return response
+
+    async def _answer(self, context: RequestContext, *, is_own: bool) -> web.StreamResponse:
+        """The one place where a failure becomes a response."""
+        try:
+            return await (self._answer_own(context) if is_own else self._forward(context))
+        except Failure as error:
+            failure = error
+        except asyncio.CancelledError:
+            if context.interruption is None or context.task.uncancel():
+                raise
+            failure = context.interruption
+        except ConnectionError:
+            raise
+        except Exception:
+            log.exception("A bug in wiremend ended request %d.", context.number)
+            message = "wiremend failed on this request. Its log has the details."
+            failure = Failure(500, "internal_error", message, culprit="wiremend")
+        context.record.failure = failure.with_traceback(None)
+        generation = self.in_flight.get(context)
+        if generation and (generation.downstream or not context.response):
+            return await generation.fail(failure)
+        return _drop(context) if context.response else self._error_response(context, failure)
+
+    async def _answer_own(self, context: RequestContext) -> web.StreamResponse:
+        # A health probe has no key and, from outside a container, may name any host.
+        if context.path != own_paths.HEALTH or self._access.is_on_loopback:
+            self._access.check_host(context.request)
+        if context.path != own_paths.HEALTH:
+            self._access.check_key(context.request)
+        return await self._own.answer(context.request, context.path)
+
+    async def _forward(self, context: RequestContext) -> web.StreamResponse:
+        request, limit, services = context.request, context.routing.settings.limits.requests, self.services
+        api = api_at(context.path) if request.method == "POST" else None
+        context.record.endpoint = api.name if api else "other"
+        self._access.check_host(request)
+        self._access.check_key(request)
+        if not request.raw_path.startswith("/"):
+            raise client_failure("invalid_path", "wiremend is no forward proxy. Send a path that starts with a slash.")
+        if self.draining:
+            raise shutting_down()
+        if len(self.in_flight) >= limit:
+            raise Failure(429, "too_many_requests", f"{limit} requests are already in flight.", culprit="wiremend")
+        self.in_flight[context] = None
+        if api is None:
+            return await (answer_preflight if is_preflight(request) else pass_through)(context, services)
+        sent = await read_body(context, services.budget)
+        context.routing = self.routing
+        admitted = await admit(context, sent, services.budget, generates=True)
+        generation = self.in_flight[context] = Generation(context, api, admitted, services)
+        del sent, admitted
+        return await generation.run()
+
+    def _error_response(self, context: RequestContext, failure: Failure) -> web.StreamResponse:
+        headers = dict(self.services.cors.headers_for(context.request))
+        if failure.status in (429, 503):
+            headers["Retry-After"] = "1"
+        if failure.status == 401:
+            headers["WWW-Authenticate"] = (
+                'Basic realm="wiremend"' if context.path.startswith(own_paths.PREFIX) else "Bearer"
+            )
+        body = codec.dumps(api_for_errors(context.path).error_body(failure))
+        return web.Response(status=failure.status, body=body, content_type="application/json", headers=headers)
+
+    async def _why_not_ready(self) -> str | None:
+        return shutting_down().message if self.draining else await self.services.upstream.why_not_ready(self.routing)
+
+
+def _drop(context: RequestContext) -> web.StreamResponse:
+    """Break the connection, which is all that tells a client that a body of unknown form is incomplete."""
+    if context.request.transport:
+        context.request.transport.close()
+    return web.Response(status=CLIENT_LEFT) if context.response is None else context.response

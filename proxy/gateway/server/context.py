@@ -1,0 +1,72 @@
+"""One request's passage through the gateway."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+from proxy.engines.managed import ManagedEngine
+from proxy.exchange.exchange import Exchange
+from proxy.gateway.routing import Routing
+from proxy.wire.failure import Failure
+
+
+@dataclass(slots=True)
+class Record:
+    """What the log, the metrics and the inspector are told. The request's own task writes it."""
+
+    endpoint: str = "other"
+    model: str = ""
+    status: int = 0
+    replaced_text: bool = False
+    exchange: Exchange | None = None
+    failure: Failure | None = None
+    first_token: float | None = None  # seconds from the request's arrival
+
+    def repairs(self) -> list[str]:
+        names = list(map(str, self.exchange.tally)) if self.exchange and self.exchange.tally else []
+        return ["invalid_text", *names] if self.replaced_text else names
+
+
+@dataclass(slots=True)
+class EngineWait:
+    """The request's wait for the engine's next byte, which the sweeper times."""
+
+    is_waiting: bool = False
+    timeout: float | None = None
+    heard: bool = False  # since the last sweep; a flag is cheaper per token than a clock
+    heard_at: float = 0
+    engine: ManagedEngine | None = None
+
+    def begin(self, timeout: float | None) -> None:
+        self.is_waiting, self.timeout, self.heard_at = True, timeout, time.monotonic()
+
+    def end(self) -> None:
+        self.is_waiting = False
+
+
+@dataclass(slots=True, eq=False)
+class RequestContext:
+    number: int
+    request: web.BaseRequest
+    path: str  # in normal form
+    routing: Routing  # a reload does not reach a request that has been routed
+    task: "asyncio.Task[object]"
+    began: float
+    record: Record = field(default_factory=Record)
+    wait: EngineWait = field(default_factory=EngineWait)
+    body_size: int = 0  # written by the budget
+    response: web.StreamResponse | None = None  # once its head has gone out
+    interruption: Failure | None = None
+
+    @property
+    def passes_key(self) -> bool:
+        """If we have keys of our own, the client's is one of those."""
+        return not self.routing.has_client_keys
+
+    def interrupt(self, failure: Failure) -> None:
+        """End the request with `failure`, whatever it is waiting for."""
+        if self.interruption is None:
+            self.interruption = failure
+            self.task.cancel()

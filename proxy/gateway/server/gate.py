@@ -1,0 +1,150 @@
+"""Takes in a JSON request: reads it within the limits, refuses invalid text, and applies the model's rule."""
+
+import asyncio
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+from proxy.config.edits import apply_edits
+from proxy.config.settings import Rule
+from proxy.gateway.routing import LONGEST_MODEL_NAME, Route
+from proxy.gateway.server.context import RequestContext
+from proxy.gateway.server.offload import offload
+from proxy.wire import codec
+from proxy.wire.codec import JsonObject, as_object, as_text
+from proxy.wire.failure import Failure, client_failure
+from proxy.wire.request_text import drop_bom, parse_request, replace_invalid_text
+
+LARGE = 4 << 20  # from here on, a body is handled in a thread, so that other streams get their turns
+
+_WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "x-gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+_REPLACEABLE = ("invalid_utf8", "lone_surrogate")
+
+
+@dataclass(slots=True)
+class Admitted:
+    body: bytes  # plain JSON
+    value: JsonObject
+    as_sent: bytes | None  # the client's own bytes, compressed or not, if nothing was changed
+    original: bytes | None  # the client's plain JSON, if something was
+    route: Route | None
+
+
+class Budget:
+    """Bounds the bodies of all requests in flight together."""
+
+    def __init__(self) -> None:
+        self.used = 0
+
+    def claim(self, context: RequestContext, size: int) -> None:
+        limits = context.routing.settings.limits
+        if size > limits.request_bytes:
+            raise _too_large(limits.request_bytes)
+        self.used += size - context.body_size
+        context.body_size = size
+        if self.used > limits.buffered_bytes and self.used > size > 1 << 16:
+            raise Failure(
+                429, "too_many_bytes", "Too many large requests are in flight. Try again.", culprit="wiremend"
+            )
+
+    def release(self, context: RequestContext) -> None:
+        self.used -= context.body_size
+
+
+async def read_body(context: RequestContext, budget: Budget) -> bytes:
+    request, content = context.request, context.request.content
+    budget.claim(context, request.content_length or 0)
+    let_continue(context)
+    parts = [content.read_nowait()]
+    size = len(parts[0])
+    while True:
+        if size > context.body_size:
+            budget.claim(context, size)
+        if content.at_eof():
+            return b"".join(parts)
+        parts.append(await read_more(context))
+        size += len(parts[-1])
+
+
+async def read_more(context: RequestContext) -> bytes:
+    try:
+        async with asyncio.timeout(context.routing.settings.timeouts.client_read):
+            return await context.request.content.readany()
+    except TimeoutError:
+        raise client_failure("request_timeout", "The request body stopped coming.", 408) from None
+
+
+def let_continue(context: RequestContext) -> None:
+    if context.request.headers.get("Expect", "").lower() == "100-continue" and context.request.transport:
+        context.request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+
+
+async def admit(context: RequestContext, sent: bytes, budget: Budget, *, generates: bool) -> Admitted:
+    body = sent
+    if (encoding := context.request.headers.get("Content-Encoding", "identity").strip().lower()) != "identity":
+        body = await offload(lambda: _inflate(sent, encoding, context.routing.settings.limits.request_bytes))
+        budget.claim(context, len(body))
+    checked = await offload(lambda: _check(context, body)) if len(body) > LARGE else _check(context, body)
+    valid, value = checked
+    context.record.model = as_text(value.get("model"))[:LONGEST_MODEL_NAME]
+    route = context.routing.route(context.record.model) if generates or context.record.model else None
+    if route and (route.rename or (generates and route.rule.request)):
+        value = _edited(valid, route.rule if generates else None, route.rename)
+        valid = codec.dumps(value)
+    return Admitted(valid, value, sent if valid is body else None, None if valid is body else body, route)
+
+
+def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
+    body = drop_bom(body)
+    try:
+        return body, as_object(parse_request(body))
+    except Failure as failure:
+        rules = context.routing.settings.models
+        if failure.code not in _REPLACEABLE or not any(rule.invalid_text == "replace" for rule in rules):
+            raise
+        body = replace_invalid_text(body)
+        try:
+            value = as_object(parse_request(body))
+        except Failure:
+            raise failure from None
+        if (
+            context.routing.settings.rule_for(as_text(value.get("model"))[:LONGEST_MODEL_NAME]).invalid_text
+            != "replace"
+        ):
+            raise
+        context.record.replaced_text = True
+        return body, value
+
+
+def _edited(body: bytes, rule: Rule | None, rename: str | None) -> JsonObject:
+    value: Any = codec.loads_request(body)  # the first parse may have rounded a huge integer
+    if not isinstance(value, dict):
+        raise client_failure("invalid_json", "The request body must be a JSON object.")
+    if rule and rule.request:
+        apply_edits(value, rule.request)
+    return value | {"model": rename} if rename else value
+
+
+def _inflate(data: bytes, encoding: str, limit: int) -> bytes:
+    if encoding not in _WINDOW_BITS:
+        raise client_failure("unsupported_encoding", "Send the request body plain, or with gzip or deflate.", 415)
+    parts, size = [], 0
+    while data:  # gzip allows several members
+        inflater = zlib.decompressobj(_WINDOW_BITS[encoding])
+        try:
+            parts.append(inflater.decompress(data, limit - size + 1))
+        except zlib.error as error:
+            raise client_failure("invalid_encoding", f"The request body is not valid {encoding}: {error}.") from None
+        size += len(parts[-1])
+        if size > limit:
+            raise _too_large(limit)
+        if not inflater.eof or len(parts) > 1024:
+            raise client_failure(
+                "invalid_encoding", f"The request body's {encoding} data is cut short or too scattered."
+            )
+        data = inflater.unused_data
+    return b"".join(parts)
+
+
+def _too_large(limit: int) -> Failure:
+    return client_failure("request_too_large", f"The request body is larger than the limit of {limit} bytes.", 413)

@@ -1,0 +1,159 @@
+"""Carries one attempt's response from the engine's connection through the exchange to the client.
+
+The usual read is mended and written before its callback returns. The request's task wakes only to send the head, to
+wait for a slow client, to work through a large read in slices, and at the end.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+
+from proxy.exchange.attempt import Attempt, Ending
+from proxy.exchange.exchange import Exchange
+from proxy.gateway.server.context import RequestContext
+from proxy.gateway.server.downstream import Downstream
+from proxy.gateway.server.offload import offload
+from proxy.gateway.upstream.connection import Connection, Headers
+from proxy.gateway.upstream.headers import for_client
+from proxy.wire.failure import engine_failure
+
+_SLICE = 1 << 13  # the worst text takes tens of milliseconds for this many bytes
+_LARGE = 1 << 14  # an event or a whole body from this size on is read in a thread
+_TURN = 0.01  # seconds, after which the other streams get theirs
+
+
+class Relay:
+    def __init__(self, context: RequestContext, exchange: Exchange, downstream: Downstream | None, base: str) -> None:
+        assert isinstance(exchange.step, Attempt)
+        self.status = 0
+        self.headers = for_client([], base)
+        self.is_in_thread = False  # and nobody else may touch the exchange
+        self._context = context
+        self._wait = context.wait
+        self._exchange = exchange
+        self._attempt = exchange.step
+        self._downstream = downstream
+        self._base = base
+        self._is_direct = False  # reads go straight through
+        self._has_token = context.record.first_token is not None
+        self._backlog: deque[bytes] = deque()
+        self._size = 0
+        self._intact: bool | None = None
+        self._error: Exception | None = None
+        self._wake: asyncio.Future[None] | None = None
+        self._connection: Connection
+
+    async def run(self, connection: Connection, head: bytes, body: bytes) -> bool:
+        """Return False if no response came. Otherwise the exchange has moved on from this attempt."""
+        self._connection, attempt, timeouts = connection, self._attempt, self._context.routing.settings.timeouts
+        connection.send(head, body, self, streams=attempt.request.streams)
+        try:
+            while self._exchange.step is attempt:
+                self._wait.begin(timeouts.idle if attempt.request.streams else timeouts.whole_response)
+                if self._intact is None:
+                    self._wake = asyncio.get_running_loop().create_future()
+                    await self._wake
+                self._wait.end()
+                if self._error:
+                    raise self._error
+                if self._intact is not None and not self.status:
+                    return False
+                await self._catch_up()
+        finally:
+            self._wait.end()
+            connection.leave(self, finish_reading=attempt.ending is Ending.WHOLE)
+        return True
+
+    def on_head(self, status: int, headers: Headers) -> None:
+        self.status, self.headers = status, for_client(headers, self._base)
+        self._wait.heard = True
+        self._exchange.begin(status)
+        self._is_direct = self._attempt.is_streaming
+
+    def on_data(self, data: bytes) -> None:
+        self._wait.heard = True
+        try:
+            if self._is_direct and len(data) <= _SLICE and self._attempt.held < _LARGE:
+                if self._feed(data):
+                    self._wake_task()
+            elif self._attempt.is_streaming:
+                self._backlog.append(data)
+                self._wake_task()
+            else:
+                self._gather(data)
+        except Exception as error:  # noqa: BLE001 (the request's task raises it again)
+            self._error = error
+            self._wake_task()
+
+    def on_end(self, *, intact: bool) -> None:
+        self._intact = intact
+        self._wake_task()
+
+    def _feed(self, data: bytes) -> bool:
+        """Tell whether the task is needed."""
+        exchange = self._exchange
+        return self._deliver(exchange.feed(data)) or exchange.step is not self._attempt
+
+    def _deliver(self, data: bytes) -> bool:
+        if not self._has_token and self._downstream and self._attempt.answer.has_begun:
+            self._has_token, self._context.record.first_token = True, time.monotonic() - self._context.began
+        return self._downstream is not None and self._downstream.write(data)
+
+    def _gather(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > (limit := self._context.routing.settings.limits.response_bytes):
+            raise engine_failure("response_too_large", f"The engine's response is larger than {limit} bytes.")
+        if self._exchange.step is self._attempt:
+            self._exchange.feed(data)
+
+    def _wake_task(self) -> None:
+        self._is_direct = False
+        if self._wake and not self._wake.done():
+            self._wake.set_result(None)
+
+    async def _catch_up(self) -> None:
+        exchange, attempt = self._exchange, self._attempt
+        if self._intact is None:
+            self._connection.pause()
+        if self._downstream:
+            await self._downstream.catch_up(self.headers)
+        while self._backlog and exchange.step is attempt:
+            await self._feed_slices(self._backlog.popleft())
+        if exchange.step is not attempt:
+            return
+        if (intact := self._intact) is None:
+            self._is_direct = attempt.is_streaming
+            self._connection.resume()
+        elif attempt.held < _LARGE:
+            self._deliver(exchange.close(intact=intact))
+        else:
+            self._deliver(await self._in_thread(lambda: exchange.close(intact=intact)))
+
+    async def _feed_slices(self, data: bytes) -> None:
+        exchange, attempt, turn_ends = self._exchange, self._attempt, time.monotonic() + _TURN
+        mended: list[bytes] = []
+        for at in range(0, len(data), _SLICE):
+            piece = data[at : at + _SLICE]
+            is_large = attempt.held >= _LARGE and (b"\n" in piece or b"\r" in piece)
+            if is_large or time.monotonic() > turn_ends:
+                await self._write(mended)
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN
+            mended.append(await self._in_thread(lambda: exchange.feed(piece)) if is_large else exchange.feed(piece))  # noqa: B023
+            if exchange.step is not attempt:
+                break
+        await self._write(mended)
+
+    async def _write(self, mended: list[bytes]) -> None:
+        is_due = self._deliver(b"".join(mended))
+        mended.clear()
+        if is_due and self._downstream:
+            await self._downstream.catch_up(self.headers)
+
+    async def _in_thread(self, work: Callable[[], bytes]) -> bytes:
+        self.is_in_thread = True
+        try:
+            return await offload(work)
+        finally:
+            self.is_in_thread = False

@@ -1,0 +1,31 @@
+"""The parts of the gateway that outlive a request and a reload."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from proxy.engines.discovery import Discovered, Discovery
+from proxy.engines.prober import Prober
+from proxy.gateway.routing import Route, Routing, Target
+from proxy.gateway.server.context import RequestContext
+from proxy.gateway.server.cors import CorsMemory
+from proxy.gateway.server.gate import Budget
+from proxy.gateway.upstream.client import Upstream
+
+
+@dataclass(frozen=True)
+class Services:
+    upstream: Upstream
+    discovery: Discovery
+    budget: Budget
+    cors: CorsMemory
+    seed: str  # differs between processes, so replicas never make the same id
+    routing: Callable[[], Routing]  # the present one
+
+    def prober(self, context: RequestContext, target: Target, base: str) -> Prober:
+        return self.upstream.prober(context.request, target, base, passes_key=context.passes_key)
+
+    async def discover(self, context: RequestContext, route: Route, base: str) -> Discovered:
+        model = route.rename or route.model
+        if not route.rule.discover:
+            return self.discovery.known(base, model)
+        return await self.discovery.about_engine(base, model, lambda: self.prober(context, route.target, base))

@@ -1,0 +1,122 @@
+"""The APIs that wiremend speaks, and which one a path belongs to."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import unquote
+
+from proxy.protocols import errors
+from proxy.protocols.chat.decoder import ChatDecoder
+from proxy.protocols.chat.encoder import ChatEncoder
+from proxy.protocols.completions.decoder import CompletionsDecoder
+from proxy.protocols.completions.encoder import CompletionsEncoder
+from proxy.protocols.decoder import Decoder
+from proxy.protocols.encoder import Encoder
+from proxy.protocols.llamacpp.decoder import LlamaCppDecoder
+from proxy.protocols.llamacpp.encoder import LlamaCppEncoder
+from proxy.protocols.messages import request as messages_request
+from proxy.protocols.messages.decoder import MessagesDecoder
+from proxy.protocols.messages.encoder import MessagesEncoder
+from proxy.protocols.ollama import request as ollama_request
+from proxy.protocols.ollama.decoder import OllamaDecoder
+from proxy.protocols.ollama.encoder import OllamaEncoder
+from proxy.protocols.responses import request as responses_request
+from proxy.protocols.responses.decoder import ResponsesDecoder
+from proxy.protocols.responses.encoder import ResponsesEncoder
+from proxy.protocols.translation import ChatRequest
+from proxy.repairs.context import Context
+from proxy.wire.codec import JsonObject
+from proxy.wire.events import Style
+from proxy.wire.failure import Failure
+
+
+@dataclass(frozen=True, eq=False)
+class Api:
+    name: str
+    path: str
+    decoder: Callable[..., Decoder]
+    encoder: Callable[[Context], Encoder]
+    to_chat: Callable[[JsonObject], ChatRequest] | None = None
+    outgrows_engines: Callable[[JsonObject], bool] | None = None  # local engines drop parts of such a request
+    is_raw: bool = False  # the client writes the template and reads the markup itself
+    style: Style = Style.SSE
+    has_terminator: bool = True
+    error_body: Callable[[Failure], JsonObject] = errors.openai_error
+    is_valid_error: Callable[[Any], bool] = errors.is_openai_error
+    error_event_name: str | None = None
+
+
+def _ollama(name: str, path: str, *, chats: bool) -> Api:
+    return Api(
+        name,
+        path,
+        partial(OllamaDecoder, chats=chats),
+        partial(OllamaEncoder, chats=chats),
+        ollama_request.chat_to_chat if chats else ollama_request.generate_to_chat,
+        is_raw=not chats,
+        style=Style.NDJSON,
+        has_terminator=False,
+        error_body=errors.ollama_error,
+        is_valid_error=errors.is_ollama_error,
+    )
+
+
+CHAT = Api("chat", "/v1/chat/completions", ChatDecoder, ChatEncoder)
+COMPLETIONS = Api("completions", "/v1/completions", CompletionsDecoder, CompletionsEncoder, is_raw=True)
+MESSAGES = Api(
+    "messages",
+    "/v1/messages",
+    MessagesDecoder,
+    MessagesEncoder,
+    messages_request.to_chat,
+    messages_request.outgrows_engines,
+    error_body=errors.anthropic_error,
+    is_valid_error=errors.is_anthropic_error,
+    error_event_name="error",
+)
+RESPONSES = Api(
+    "responses",
+    "/v1/responses",
+    ResponsesDecoder,
+    ResponsesEncoder,
+    responses_request.to_chat,
+    responses_request.outgrows_engines,
+)
+LLAMACPP = Api("llamacpp", "/completion", LlamaCppDecoder, LlamaCppEncoder, is_raw=True, has_terminator=False)
+OLLAMA_CHAT = _ollama("ollama_chat", "/api/chat", chats=True)
+OLLAMA_GENERATE = _ollama("ollama_generate", "/api/generate", chats=False)
+
+APIS = {api.name: api for api in (CHAT, COMPLETIONS, MESSAGES, RESPONSES, LLAMACPP, OLLAMA_CHAT, OLLAMA_GENERATE)}
+
+_IS_NORMAL = re.compile(r"(?:/[a-z0-9_]++)++").fullmatch
+# OpenAI's Assistants API has a `messages` path that generates nothing.
+_NOT_GENERATION = re.compile(r"/threads/[^/]+/messages\Z")
+
+
+def normal_path(raw_path: str) -> str:
+    """Spell a path as the most lenient engine would read it, so that no spelling gets round a check."""
+    if _IS_NORMAL(raw_path):
+        return raw_path
+    steps: list[str] = []
+    for step in unquote(unquote(raw_path.partition("?")[0])).replace("\\", "/").lower().split("/"):
+        step = step.partition(";")[0].strip()
+        if step == "..":
+            del steps[-1:]
+        elif step not in ("", "."):
+            steps.append(step)
+    return "/" + "/".join(steps)
+
+
+@lru_cache(maxsize=256)
+def api_at(path: str) -> Api | None:
+    """`path` is normal. Any prefix is allowed, and `/v1` may be missing."""
+    if _NOT_GENERATION.search(path):
+        return None
+    return next((api for api in APIS.values() if path.endswith(api.path.removeprefix("/v1"))), None)
+
+
+def api_for_errors(path: str) -> Api:
+    """Return the API whose errors the client of any path is most likely to read."""
+    return api_at(path) or (MESSAGES if "/messages/" in path else OLLAMA_CHAT if path.startswith("/api/") else CHAT)

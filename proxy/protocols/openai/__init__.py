@@ -1,0 +1,1 @@
+"""The envelope that OpenAI's chat and completions share: `choices`, `usage` and `[DONE]`."""

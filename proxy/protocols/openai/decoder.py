@@ -1,0 +1,106 @@
+from abc import abstractmethod
+from typing import ClassVar
+
+from proxy.protocols.decoder import Decoder, error_in
+from proxy.repairs.names import Repair
+from proxy.repairs.pieces import Error, Finish, Logprobs, Opaque, Piece, Usage, detach
+from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
+from proxy.wire.events import Event
+
+_PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
+
+
+class ChoicesDecoder(Decoder):
+    chunk_object: ClassVar[str]
+    whole_object: ClassVar[str]
+    renumbers_sole_choice: ClassVar = False
+
+    def decode(self, event: Event) -> list[Piece]:
+        chunk = event.value
+        is_odd = type(chunk) is not dict or chunk.get("object") != self.chunk_object or not self._streams
+        if is_odd or event.name or "error" in chunk or type(chunk.get("choices")) is not list:  # noqa: SIM102
+            if (other := self._check_envelope(event)) is not None:
+                return other
+        pieces: list[Piece] = []
+        for part in chunk["choices"] or ():
+            if type(part) is not dict:
+                self._renumber(event, chunk, "choices", as_objects(chunk["choices"]))
+                continue
+            choice = part.get("index")
+            if choice != 0 or type(choice) is not int:
+                choice = self._choice(event, part)
+            self._read_part(event, part, choice, pieces)
+            if logprobs := part.get("logprobs"):
+                pieces.append(Logprobs(as_objects(as_object(logprobs).get("content")), choice, event))
+            if part.get("finish_reason") is not None or not self._streams:
+                pieces += self._read_finish(event, part, choice)
+        if usage := chunk.get("usage"):
+            pieces.append(_read_usage(as_object(usage), event))
+        return pieces or [Opaque(event)]
+
+    def terminator(self) -> Event | None:
+        return self._missing(Repair.FRAMING) if self._streams else None
+
+    @abstractmethod
+    def _read_part(self, event: Event, part: JsonObject, choice: int, pieces: list[Piece]) -> None:
+        """Add at least one piece."""
+
+    def _check_envelope(self, event: Event) -> list[Piece] | None:
+        """Return the pieces of an event that is no chunk. One that is gets mended."""
+        chunk = as_object(event.value)
+        if error := error_in(event):
+            return [*self._beside(error), error]
+        if event.name in _PINGS or not (event.name or chunk.keys() & {"choices", "id"} or chunk.get("usage")):
+            return self._surplus(event, Repair.FRAMING)  # SDKs throw on these
+        if event.name and not chunk.get("choices"):
+            return [Opaque(event)]  # such as SGLang's token ids
+        if event.name and self._missing(Repair.FRAMING) is None:
+            event.name = event.raw = None
+        self._mend(event, chunk, "object", self.chunk_object if self._streams else self.whole_object)
+        if not self._streams:
+            chunk["object"] = self.chunk_object
+        self._renumber(event, chunk, "choices", as_objects(chunk.get("choices")))
+        return None
+
+    def _beside(self, error: Error) -> list[Piece]:
+        """Return the text that came in one event with an error."""
+        chunk = as_object(error.event and error.event.value)
+        if not as_objects(chunk.get("choices")):
+            return []
+        error.event = None
+        pieces = self.decode(Event({"object": self.chunk_object, "choices": chunk["choices"]}))
+        detach(pieces)
+        return [piece for piece in pieces if not isinstance(piece, Finish | Error)]
+
+    def _choice(self, event: Event, part: JsonObject) -> int:
+        parts, choice = event.value["choices"], as_int(part.get("index"))
+        if self.renumbers_sole_choice and self._context.request.choices == len(parts) == 1:
+            choice = 0
+        elif choice is None or choice < 0:
+            choice = next(place for place, other in enumerate(parts) if other is part)
+        self._mend(event, part, "index", choice)
+        return choice
+
+    def _read_finish(self, event: Event, part: JsonObject, choice: int) -> list[Piece]:
+        given = part.get("finish_reason")
+        if not given and self._streams:
+            self._mend(event, part, "finish_reason", None, Repair.FINISH)
+            return []
+        word = as_text(given.get("type") if isinstance(given, dict) else given) or None
+        if word:
+            self._mend(event, part, "finish_reason", word, Repair.FINISH)
+        finish = self._finish(word, choice, event)
+        if type(finish) is Finish:  # vLLM and SGLang say which stop string it was
+            finish.stop_sequence = as_text(part.get("stop_reason") or part.get("matched_stop")) or None
+        return [finish]
+
+
+def _read_usage(usage: JsonObject, event: Event) -> Usage:
+    return Usage(
+        as_int(usage.get("prompt_tokens")),
+        as_int(usage.get("completion_tokens")),
+        as_int(as_object(usage.get("prompt_tokens_details")).get("cached_tokens")),
+        as_int(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")),
+        event,
+        True,
+    )

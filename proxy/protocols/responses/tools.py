@@ -1,0 +1,67 @@
+"""Every kind of tool that a client runs itself, as the plain function that a model can be shown."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from proxy.protocols.translation import function_of
+from proxy.repairs.request_info import CUSTOM_INPUT, ToolForm
+from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
+
+TOOL_SEARCH = "tool_search"
+ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
+
+
+def flat_name(call: JsonObject) -> str:
+    name, namespace = as_text(call.get("name")), as_text(call.get("namespace"))
+    return f"{namespace.removesuffix('__')}__{name}" if name and namespace and namespace != "functions" else name
+
+
+def offered_tools(request: JsonObject) -> Iterator[JsonObject]:
+    yield from as_objects(request.get("tools"))
+    if type(items := request.get("input")) is list:
+        for item in items:
+            if type(item) is dict and "tools" in item and item.get("type") in ITEMS_WITH_TOOLS:
+                yield from as_objects(item["tools"])
+
+
+def functions_of(request: JsonObject) -> tuple[list[JsonObject], dict[str, ToolForm]]:
+    """Return the functions, and the true form of each one that stands for something else."""
+    functions: dict[str, JsonObject] = {}
+    forms: dict[str, ToolForm] = {}
+    for tool in offered_tools(request):
+        for function, form in _flattened(tool, {}):
+            functions[function["name"]] = function
+            if form.kind != "function" or form.namespace:
+                forms[function["name"]] = form
+    return list(functions.values()), forms
+
+
+def is_run_by_client(tool: JsonObject) -> bool:
+    kind = tool.get("type")
+    return kind in (None, "function", "custom", "namespace") or (kind, tool.get("execution")) == (TOOL_SEARCH, "client")
+
+
+def _flattened(tool: JsonObject, namespace: JsonObject) -> Iterator[tuple[JsonObject, ToolForm]]:
+    kind, outer = tool.get("type"), as_text(namespace.get("name")) or None
+    if kind == "namespace" and not namespace:
+        for number, inner in enumerate(as_objects(tool.get("tools"))):
+            # What it says of all its tools is said once.
+            yield from _flattened(inner, tool if number == 0 else {"name": tool.get("name")})
+        return
+    if not is_run_by_client(tool) or kind == "namespace":
+        return
+    tool = as_object(tool.get("function")) or tool
+    name = TOOL_SEARCH if kind == TOOL_SEARCH else as_text(tool.get("name"))
+    schema: Any = _custom_schema(tool) if kind == "custom" else tool.get("parameters")
+    function = function_of(tool, flat_name({"name": name, "namespace": outer}), schema)
+    if about := as_text(namespace.get("description")):
+        function["description"] = f"{about}\n\n{function['description']}".strip()
+    yield function, ToolForm(kind if kind in ("custom", TOOL_SEARCH) else "function", name, outer)
+
+
+def _custom_schema(tool: JsonObject) -> JsonObject:
+    form, about = as_object(tool.get("format")), "The tool's whole input, as plain text."
+    if form.get("definition"):
+        about += f" It must follow this {form.get('syntax')} grammar:\n{form['definition']}"
+    properties = {CUSTOM_INPUT: {"type": "string", "description": about}}
+    return {"type": "object", "properties": properties, "required": [CUSTOM_INPUT]}

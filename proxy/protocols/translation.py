@@ -1,0 +1,128 @@
+"""Builds the chat form of a request. Each API's `request` module reads its own words into this."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from proxy.wire.codec import JsonObject, as_object
+from proxy.wire.failure import Failure, client_failure
+
+Content = list[str | JsonObject]  # texts, and chat's parts for all else
+
+_EFFORTS = {"minimal": "low", "xhigh": "high", "max": "high"}  # chat endpoints take only the middle three
+
+
+class ChatRequest:
+    def __init__(self) -> None:
+        self.messages: list[JsonObject] = []
+        self.fields: JsonObject = {}
+        self.left_out: list[str] = []  # what has no chat form
+        self._result_media: Content = []
+
+    def finished(self) -> JsonObject:
+        self._flush_media()
+        return self.fields | {"messages": self.messages}
+
+    def copy_fields(
+        self, request: JsonObject, renamed: Mapping[str, str], read: Collection[str], dropped: Collection[str]
+    ) -> None:
+        """Fields that we don't know go on under their own names, since they are probably the engine's."""
+        for key, value in request.items():
+            if key in dropped:
+                self.left_out += [key] if value else []
+            elif key not in read and value is not None:
+                self.fields[renamed.get(key, key)] = value
+
+    def say(self, role: str, content: Content) -> None:
+        self._flush_media()
+        self.messages.append({"role": role, "content": _joined(content)})
+
+    def assistant_turn(self) -> JsonObject:
+        """Return the assistant message that is being written, or a new one."""
+        if not (self.messages and self.messages[-1]["role"] == "assistant"):
+            self.say("assistant", [])
+        return self.messages[-1]
+
+    def add_to_turn(self, key: str, text: str) -> None:
+        turn = self.assistant_turn()
+        if text:
+            turn[key] = f"{turn[key]}\n\n{text}" if turn.get(key) else text
+
+    def add_call(self, call_id: Any, name: Any, arguments: Any) -> None:
+        call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        self.assistant_turn().setdefault("tool_calls", []).append(call)
+
+    def add_result(self, call_id: Any, content: Content) -> None:
+        """A tool message holds only text, so its images follow the results as the user's."""
+        texts = [part for part in content if type(part) is str]
+        if len(texts) < len(content):
+            self._result_media += [part for part in content if type(part) is not str]
+        self.messages.append({"role": "tool", "tool_call_id": call_id, "content": "\n\n".join(texts)})
+
+    def set_tools(self, functions: list[JsonObject], choice: Any = None) -> None:
+        if functions:
+            self.fields["tools"] = [{"type": "function", "function": function} for function in functions]
+            self.fields |= {"tool_choice": choice} if choice else {}
+        else:
+            self.fields.pop("parallel_tool_calls", None)
+
+    def set_thinking(self, is_on: bool | None, effort: Any = None) -> None:
+        if effort == "none":
+            is_on = False
+        elif isinstance(effort, str) and is_on is not False:
+            self.fields["reasoning_effort"] = _EFFORTS.get(effort, effort)
+        if is_on is not None:  # templates read one name or the other
+            given = as_object(self.fields.get("chat_template_kwargs"))
+            self.fields["chat_template_kwargs"] = {"enable_thinking": is_on, "thinking": is_on} | given
+
+    def set_json_format(self, schema: Any, name: Any = None, **rest: Any) -> None:
+        described = {"name": name or "response", "schema": schema} | {k: v for k, v in rest.items() if v is not None}
+        self.fields["response_format"] = (
+            {"type": "json_schema", "json_schema": described} if schema else {"type": "json_object"}
+        )
+
+    def _flush_media(self) -> None:
+        if self._result_media:
+            media, self._result_media = self._result_media, []
+            self.say("user", media)
+
+
+def function_of(tool: JsonObject, name: Any, schema: Any) -> JsonObject:
+    # Some templates fail on a function that lacks either.
+    function = {"name": name, "description": tool.get("description") or "", "parameters": schema or _no_parameters()}
+    return function | {"strict": True} if tool.get("strict") is True else function
+
+
+def named_choice(name: Any) -> JsonObject:
+    return {"type": "function", "function": {"name": name}}
+
+
+def image(url: Any, detail: Any = None) -> JsonObject:
+    return {"type": "image_url", "image_url": {"url": url} | ({"detail": detail} if detail in ("low", "high") else {})}
+
+
+def untranslatable(place: str, why: str = "refers to something that only a hosted service stores") -> Failure:
+    message = f"`{place}` {why}, and this engine is asked through its chat endpoint, which has no such thing."
+    return client_failure("untranslatable", message, place=place)
+
+
+def malformed(place: str, expected: str) -> Failure:
+    return client_failure("invalid_request", f"`{place}` must be {expected}.", place=place)
+
+
+def objects_at(value: Any, place: str) -> list[JsonObject]:
+    """Leaving out what we can't read would lose it in silence."""
+    if not isinstance(value, list) or not all(type(item) is dict for item in value):
+        raise malformed(place, "a list of objects")
+    return value
+
+
+def _no_parameters() -> JsonObject:
+    return {"type": "object", "properties": {}}
+
+
+def _joined(content: Content) -> str | list[JsonObject]:
+    """Every engine takes a string, and only some a list of parts."""
+    try:
+        return "\n\n".join(content)  # type: ignore[arg-type]
+    except TypeError:
+        return [{"type": "text", "text": part} if isinstance(part, str) else part for part in content]

@@ -1,0 +1,233 @@
+"""The repairs of one answer: its choices, the place of their finish reasons, and what must wait for its end.
+
+Pieces pass in batches, one per event. A batch is held, with all after it, from a finish reason on, since some engines
+go on after one. So is all that a second try might replace: markup that failed as a call, and calls that the request's
+contract has a say in. Whoever owns the answer decides what becomes of `held` at the end.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from proxy.repairs.calls.ids import CallIds
+from proxy.repairs.context import Context
+from proxy.repairs.names import Repair
+from proxy.repairs.pieces import (
+    NO_CHOICE,
+    Arguments,
+    CallFragment,
+    CallStart,
+    Emptied,
+    End,
+    Finish,
+    Piece,
+    Reason,
+    Reasoning,
+    Text,
+    Usage,
+)
+from proxy.repairs.turn import Turn, too_much_held
+from proxy.wire.events import Event
+from proxy.wire.failure import engine_failure
+
+MAX_CHOICES = 1024
+
+Batch = list[Piece]
+
+_BATCH_WEIGHT = 32  # characters that a held event counts as, beside its text
+
+
+class Vocabulary(NamedTuple):
+    """How the engine's protocol says why a turn ended."""
+
+    finish_words: Mapping[Reason, str]
+    other_endings: tuple[str, ...]
+
+
+class Answer:
+    def __init__(
+        self, context: Context, vocabulary: Vocabulary, sink: Callable[[Batch], None] | None, *, may_try_again: bool
+    ) -> None:
+        """With no `sink`, all is held."""
+        self.turns: dict[int, Turn] = {}
+        self.reasons: dict[int, Reason] = {}  # of the choices that are finished
+        self.held: list[Batch] = []
+        self.usage: Usage | None = None
+        self.has_released = False  # any text or call; the first of these is never skimmed
+        self.must_hang_up = False  # every choice has run past its end token, or the reasoning loops
+        self._sink = sink
+        self._context = context
+        self._vocabulary = vocabulary
+        self._may_try_again = may_try_again
+        self.ids = CallIds(context.request)
+        self._expected = context.request.choices * context.request.prompts
+        self._given: dict[int, Finish] = {}  # the engine's word on each choice
+        self._ending_batches: dict[int, Batch] = {}  # where those stand that have not been taken back
+        self._holds_calls = False
+        self._held_length = 0
+        self._is_flowing = False
+
+    @property
+    def has_begun(self) -> bool:
+        return any(turn.has_begun for turn in self.turns.values())
+
+    @property
+    def awaits_terminator(self) -> bool:
+        """The engine has given every finish reason, and only the end of the stream is missing."""
+        return len(self.turns) >= self._expected and all(
+            choice in self._ending_batches or choice in self.reasons for choice in self.turns
+        )
+
+    def switch(self, vocabulary: Vocabulary, sink: Callable[[Batch], None]) -> None:
+        """The engine turns out to answer in another protocol than the path suggests."""
+        self._vocabulary, self._sink = vocabulary, self._sink and sink
+
+    def feed(self, pieces: Batch) -> None:
+        piece = pieces[0]
+        turn = self.turns.get(piece.choice)
+        if turn and len(pieces) == 1 and self._is_flowing and type(piece) is not Finish:
+            batch = turn.feed(piece)
+            if not turn.needs_attention and self._sink:
+                self._sink(batch)
+                return
+        else:
+            batch = [mended for piece in pieces for mended in self._mend(piece)]
+        self._pass_or_hold(
+            batch, {piece.choice for piece in pieces if _says_more(piece)} if self._ending_batches else None
+        )
+
+    def is_whole(self, *, may_lack_choices: bool) -> bool:
+        """Tell whether a stream that has just ended, with no terminator, holds all of the answer."""
+        has_all = may_lack_choices or len(self.turns) >= self._expected
+        return (
+            bool(self.turns) and has_all and all(it in self._given or turn.has_ended for it, turn in self.turns.items())
+        )
+
+    def finish(self, terminator: Event | None, reason: Reason | None = None) -> None:
+        """Finish every choice, into `held`. `reason` is for those that the engine gave none."""
+        for choice in self.turns:
+            self._finish(choice, reason)
+        self.held.append([End(terminator)])
+
+    def abandon(self) -> None:
+        """Put all text into `held`, and take the finish reasons out, ahead of an error."""
+        for choice, turn in self.turns.items():
+            if choice not in self.reasons:
+                self._take_back_finish(choice, is_fault=False)
+                self.held += filter(None, [turn.abandon()])
+
+    def _mend(self, piece: Piece) -> Batch:
+        if piece.choice == NO_CHOICE:
+            if type(piece) is Usage:
+                self._note_usage(piece)
+            return [piece]
+        if (turn := self.turns.get(piece.choice)) is None:
+            if len(self.turns) == MAX_CHOICES:
+                raise engine_failure("too_many_choices", f"The engine sent more than {MAX_CHOICES} choices.")
+            turn = self.turns[piece.choice] = Turn(self._context, piece.choice, self.ids)
+        return turn.feed(piece)
+
+    def _note_usage(self, piece: Usage) -> None:
+        usage = self.usage = self.usage or Usage()
+        for count in ("input", "output", "cached", "reasoning"):
+            if getattr(piece, count) is not None:
+                setattr(usage, count, getattr(piece, count))
+
+    def _pass_or_hold(self, batch: Batch, talking: set[int] | None) -> None:
+        if talking:  # a choice that goes on was not finished; the others were
+            for choice in list(self._ending_batches):
+                self._take_back_finish(choice, is_fault=True) if choice in talking else self._finish(choice, None)
+        is_usage = bool(batch) and type(batch[0]) is Usage
+        for piece in batch.copy():
+            if type(piece) is Finish:
+                self._note_finish(piece, batch)
+            elif type(piece) is CallStart:
+                self._holds_calls |= self._may_try_again and self._context.request.has_say_in(piece.name)
+        self.held += [batch] if batch else []
+        has_failed_call = self._look_at_turns()
+        if self._sink is None:
+            return
+        if self._ending_batches or self._holds_calls or has_failed_call or is_usage:
+            self._is_flowing = False
+            self._held_length += _BATCH_WEIGHT + sum(len(it.text) for it in batch if isinstance(it, Text | Arguments))
+            if self._held_length > self._context.profile.held_limit + _BATCH_WEIGHT * MAX_CHOICES:
+                raise too_much_held(self._context.profile.held_limit)
+            return
+        held, self.held, self._held_length = self.held, [], 0
+        for batch in held:
+            self.has_released = self.has_released or any(map(_is_content, batch))
+            self._sink(batch)
+        self._is_flowing = True
+
+    def _look_at_turns(self) -> bool:
+        """Tell whether the answer so far ends in a failed call."""
+        all_run_on, has_failed_call = len(self.turns) >= self._expected, False
+        for turn in self.turns.values():
+            turn.needs_attention = False
+            all_run_on &= turn.runs_on
+            if self._may_try_again:
+                has_failed_call |= turn.failed_call is not None and not turn.calls.count
+                self.must_hang_up |= turn.repetition.is_looping and not (turn.has_content or turn.calls.count)
+        self.must_hang_up |= all_run_on and not self.awaits_terminator
+        return has_failed_call
+
+    def _note_finish(self, finish: Finish, batch: Batch) -> None:
+        choice = finish.choice
+        if choice in self._ending_batches or choice in self.reasons:
+            if finish.reason == "length" and (first := self._given.get(choice)):
+                first.reason = "length"
+            self._remove(finish, batch, is_fault=True)
+        else:
+            self._given[choice], self._ending_batches[choice] = finish, batch
+
+    def _take_back_finish(self, choice: int, *, is_fault: bool) -> None:
+        if batch := self._ending_batches.pop(choice, None):
+            self._remove(self._given[choice], batch, is_fault=is_fault)
+
+    def _remove(self, finish: Finish, batch: Batch, *, is_fault: bool) -> None:
+        if self._context.allows(Repair.FINISH):
+            batch[_place(finish, batch)] = Emptied(finish.choice, finish.event)
+            if is_fault:
+                self._context.count(Repair.FINISH)
+
+    def _finish(self, choice: int, otherwise: Reason | None) -> None:
+        if choice in self.reasons:
+            return
+        given = self._given.get(choice) or (Finish(otherwise) if otherwise else None)
+        released, reason = self.turns[choice].finish(given)
+        self.reasons[choice] = reason
+        batch = self._ending_batches.pop(choice, None)
+        if batch is None or given is None:
+            finish = Finish(reason, given.word if given else None, choice)
+            batch = [finish]
+            last = next((at for at in range(len(self.held), 0, -1) if self.held[at - 1][0].choice != NO_CHOICE), 0)
+            self.held.insert(last, batch)
+        else:
+            finish, given.reason = given, reason
+        at = _place(finish, batch)
+        batch[at:at] = released
+        self._name_reason(finish, reason, is_ours=otherwise is not None)
+
+    def _name_reason(self, finish: Finish, reason: Reason, *, is_ours: bool) -> None:
+        words, other_endings = self._vocabulary
+        if finish.word == words[reason] or finish.word in other_endings:
+            finish.verbatim &= finish.event is not None
+        elif self._context.allows(Repair.FINISH) or is_ours or self.turns[finish.choice].has_ended:
+            finish.verbatim = False
+            if self._context.allows(Repair.FINISH) and not is_ours:
+                self._context.count(Repair.FINISH)
+        else:
+            finish.verbatim = finish.event is not None or finish.word is None
+
+
+def _place(finish: Finish, batch: Batch) -> int:
+    return next(at for at, piece in enumerate(batch) if piece is finish)
+
+
+def _says_more(piece: Piece) -> bool:
+    return type(piece) is CallFragment or (
+        isinstance(piece, Text | Reasoning) and bool(piece.text) and not piece.restates
+    )
+
+
+def _is_content(piece: Piece) -> bool:
+    return type(piece) is CallStart or (isinstance(piece, Text | Reasoning) and bool(piece.text))

@@ -1,0 +1,30 @@
+"""Checks values against a client's JSON Schema."""
+
+from functools import lru_cache
+from typing import Any
+
+from proxy.wire import codec
+
+
+def violation(value: Any, schema: Any) -> str | None:
+    """Say where and how `value` breaks `schema`. A schema that can't be used is broken by nothing."""
+    validator = _validator(codec.dumps(schema))
+    try:
+        if validator is None or validator.is_valid(value):
+            return None
+        error = next(iter(validator.iter_errors(value)))
+    except ValueError:  # such as nesting past the validator's limit
+        return None
+    place = ".".join(map(str, error.instance_path))
+    return f"{place}: {error.message}" if place else str(error.message)
+
+
+@lru_cache(maxsize=256)
+def _validator(schema: bytes) -> Any:
+    import jsonschema_rs  # it takes memory, and most processes never need it
+
+    try:
+        # Offline, since a remote `$ref` would let a client choose what we fetch.
+        return jsonschema_rs.validator_for(codec.loads_request(schema), offline=True, validate_formats=False)
+    except (ValueError, jsonschema_rs.ReferencingError):
+        return None

@@ -1,0 +1,59 @@
+"""Mends the calls of earlier turns: their ids, and arguments that don't parse."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from proxy.repairs.calls.ids import token
+from proxy.repairs.request.quirks import Lessons, Quirk
+from proxy.repairs.request.roles import Messages
+from proxy.wire import codec
+from proxy.wire.codec import JsonObject, as_object, as_objects
+
+
+def mend_ids(messages: Messages, lessons: Lessons) -> Messages:
+    if Quirk.NINE_CHARACTER_IDS not in lessons:
+        return messages
+    return [
+        message | {"tool_call_id": _short_id(str(message.get("tool_call_id")))}
+        if message.get("role") == "tool"
+        else message
+        for message in _with_calls(messages, lambda call: call | {"id": _short_id(str(call.get("id")))})
+    ]
+
+
+def mend_arguments(messages: Messages, lessons: Lessons) -> Messages:
+    return _with_calls(messages, _with_object) if Quirk.PARSES_ARGUMENTS in lessons else messages
+
+
+def arguments_of(call: JsonObject) -> str:
+    """Return the call's arguments as the text of a JSON object, whatever they were."""
+    given: Any = as_object(call.get("function")).get("arguments") or "{}"
+    text = given if type(given) is str else codec.dumps_text(given)
+    return (
+        text
+        if text.lstrip().startswith("{") and codec.is_json(text)
+        else codec.dumps_text({"unparsed_arguments": text})
+    )
+
+
+def _with_calls(messages: Messages, mend: Callable[[JsonObject], JsonObject]) -> Messages:
+    return [
+        message | {"tool_calls": list(map(mend, as_objects(calls)))}
+        if (calls := message.get("tool_calls"))
+        else message
+        for message in messages
+    ]
+
+
+def _with_object(call: JsonObject) -> JsonObject:
+    function = as_object(call.get("function"))
+    given = function.get("arguments")
+    if not function or type(given) is dict or (text := arguments_of(call)) is given:
+        return call
+    return call | {"function": function | {"arguments": text}}
+
+
+@lru_cache(maxsize=4096)
+def _short_id(given: str) -> str:
+    return given if len(given) == 9 and given.isascii() and given.isalnum() else token(given, 9)

@@ -1,0 +1,113 @@
+"""Puts system messages and the order of turns into a form that the template takes.
+
+A message is rewritten by what stands before it and never by what follows, so a longer history begins the same way.
+"""
+
+from proxy.repairs.request.content import as_string, merged
+from proxy.repairs.request.quirks import Lessons, Quirk
+from proxy.wire.codec import JsonObject, as_objects
+
+Messages = list[JsonObject]
+
+_FILLER_USER = {"role": "user", "content": "Continue."}
+_FILLER_ASSISTANT = {"role": "assistant", "content": "OK."}
+
+
+def mend_system_messages(messages: Messages, lessons: Lessons) -> Messages:
+    mended: Messages = []
+    leading = 0  # system messages at the start of `mended`
+    for message in messages:
+        role = message.get("role")
+        if role != "system" and role != "developer":
+            mended.append(message)
+            continue
+        is_late = len(mended) > leading
+        if Quirk.NO_SYSTEM in lessons or (is_late and Quirk.NO_LATE_SYSTEM in lessons):
+            mended.append(message | {"role": "user"})
+        elif not is_late and leading and Quirk.ONE_SYSTEM_MESSAGE in lessons:
+            mended[0] = merged(mended[0], message)
+        else:
+            mended.append(
+                message | {"role": "system"} if role != "system" and Quirk.NO_DEVELOPER_ROLE in lessons else message
+            )
+            leading += not is_late
+    return mended
+
+
+def mend_role_order(messages: Messages, lessons: Lessons) -> Messages:
+    if Quirk.ONE_CALL_A_TURN in lessons:
+        messages = _one_call_a_turn(messages)
+    if Quirk.NO_TEXT_BESIDE_CALLS in lessons:
+        messages = _text_before_calls(messages)
+    if Quirk.NEEDS_USER in lessons and all(message.get("role") != "user" for message in messages):
+        at = next(
+            (at for at, it in enumerate(messages) if it.get("role") not in ("system", "developer")), len(messages)
+        )
+        messages = [*messages[:at], _FILLER_USER, *messages[at:]]
+    if Quirk.ALTERNATES in lessons or Quirk.NO_USER_AFTER_RESULT in lessons:
+        messages = _alternating(messages, lessons)
+    return messages
+
+
+def mend_content(messages: Messages, lessons: Lessons) -> Messages:
+    if Quirk.NO_NULL_CONTENT in lessons:
+        messages = [it | {"content": ""} if it.get("content") is None else it for it in messages]
+    if Quirk.NO_TEXT_PARTS in lessons:
+        messages = [
+            it | {"content": as_string(it["content"])} if type(it.get("content")) is list else it for it in messages
+        ]
+    return messages
+
+
+def _alternating(messages: Messages, lessons: Lessons) -> Messages:
+    mended: Messages = []
+    before = None
+    alternates, pads_results = Quirk.ALTERNATES in lessons, Quirk.NO_USER_AFTER_RESULT in lessons
+    for message in messages:
+        role = message.get("role")
+        if role == "user" and before == "tool" and pads_results:
+            mended.append(_FILLER_ASSISTANT)
+        elif alternates and role == "assistant" and before in (None, "system", "developer"):
+            mended.append(_FILLER_USER)
+        elif alternates and role == before and role in ("user", "assistant"):
+            if not (
+                mended[-1].get("tool_calls") or (message.get("tool_calls") and Quirk.NO_TEXT_BESIDE_CALLS in lessons)
+            ):
+                mended[-1] = merged(mended[-1], message)
+                continue
+            mended.append(_FILLER_USER)
+        mended.append(message)
+        before = role
+    return mended
+
+
+def _text_before_calls(messages: Messages) -> Messages:
+    mended: Messages = []
+    for message in messages:
+        if message.get("tool_calls") and message.get("content"):
+            mended += [{"role": "assistant", "content": message["content"]}, message | {"content": ""}]
+        else:
+            mended.append(message)
+    return mended
+
+
+def _one_call_a_turn(messages: Messages) -> Messages:
+    """Move each further call of a turn to just before its result."""
+    mended: Messages = []
+    waiting: dict[str, JsonObject] = {}
+    for message in messages:
+        if message.get("role") == "tool":
+            calls = [call] if (call := waiting.pop(str(message.get("tool_call_id")), None)) else []
+        else:
+            calls, waiting = list(waiting.values()), {}
+        mended += [_calling(call) for call in calls]
+        if len(calls := as_objects(message.get("tool_calls"))) > 1:
+            waiting = {str(call.get("id")): call for call in calls[1:]}
+            waiting = waiting if len(waiting) == len(calls) - 1 else dict(enumerate(calls[1:]))  # type: ignore[arg-type]
+            message = message | {"tool_calls": calls[:1]}
+        mended.append(message)
+    return mended + [_calling(call) for call in waiting.values()]
+
+
+def _calling(call: JsonObject) -> JsonObject:
+    return {"role": "assistant", "content": "", "tool_calls": [call]}

@@ -1,0 +1,72 @@
+"""What the repairs need to know about a request."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from proxy.models.grammars.attempt import Tools
+from proxy.repairs.calls.names import nearest_name
+from proxy.wire.codec import JsonObject
+
+CUSTOM_INPUT = "input"  # the one parameter of the function that stands for a custom tool
+
+
+class ToolForm(NamedTuple):
+    """How the client knows a tool that the model knows as a plain function."""
+
+    kind: Literal["function", "custom", "tool_search"]
+    name: str
+    namespace: str | None = None
+
+
+@dataclass(slots=True)
+class RequestInfo:
+    model: str = ""
+    stream: bool = True
+    raw: bool = False  # a completion endpoint: the client wrote the template and reads the markup itself
+    choices: int = 1  # for each prompt
+    prompts: int = 1
+    tools: Tools = field(default_factory=dict)
+    callable: Tools = field(default_factory=dict)  # the tools that `tool_choice` allows
+    tool_forms: dict[str, ToolForm] = field(default_factory=dict)
+    strict_tools: frozenset[str] = frozenset()
+    must_call: bool = False
+    restricts_calls: bool = False  # `tool_choice` rules some tools out
+    json_schema: JsonObject | None = None  # of requested JSON; empty if any will do
+    thinking: bool | None = None
+    after_tool_result: bool = False
+    continues: bool = False  # the answer goes on from an assistant message in the prompt
+    has_stop_sequences: bool = False
+    ignore_eos: bool = False
+    wants_logprobs: bool = False
+    wants_usage: bool = True
+    is_stored: bool = False  # the client may refer to the response by its id
+    echo: tuple[str, ...] | None = None  # the prompts that the answers repeat, as far as they are text
+    token_limit: int | None = None
+    body: bytes = b""
+    seed: str = ""  # makes the ids that we generate unique, and a replay repeatable
+    now: int = 0
+    read_prompt: Callable[[bytes], str] | None = None
+    _prompt: str | None = None
+    _mentioned: dict[str, bool] | None = None
+
+    @property
+    def wants_json(self) -> bool:
+        return self.json_schema is not None
+
+    def offered_name(self, name: str) -> str:
+        if name in self.tools:
+            return name
+        return nearest_name(name, self.tools, {flat: form.name for flat, form in self.tool_forms.items()})
+
+    def has_say_in(self, name: str) -> bool:
+        """Tell whether a call to this tool could break the request's contract."""
+        return name in self.strict_tools or (name not in self.callable and (self.restricts_calls or self.must_call))
+
+    def mentions(self, text: str) -> bool:
+        """Tell whether the user, system or tool text holds `text`. Few answers ask, so the body is read only then."""
+        if self._prompt is None or self._mentioned is None:
+            self._prompt, self._mentioned = self.read_prompt(self.body) if self.read_prompt else "", {}
+        if text not in self._mentioned:
+            self._mentioned[text] = text in self._prompt
+        return self._mentioned[text]

@@ -1,0 +1,1 @@
+"""Repairs of the text itself: special tokens, reasoning tags and tool markup."""

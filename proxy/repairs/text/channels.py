@@ -1,0 +1,226 @@
+"""Sends what was read to content, to reasoning or to the calls, and holds it while that is in doubt.
+
+Held: everything while the mode is undecided, markup until what follows shows whether it is a call, and white space
+after a call.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
+from itertools import takewhile
+from typing import NamedTuple
+
+from proxy.models.grammars.attempt import ParsedCall
+from proxy.models.schema import IdStyle
+from proxy.repairs.pieces import Piece, Reasoning, Text
+from proxy.repairs.text.evidence import Standing, goes_on_as_sentence
+
+_MOST_PROSE_BETWEEN_CALLS = 300  # characters; a longer stretch shows that introduced markup was an example
+
+
+class Mode(Enum):
+    CONTENT = auto()
+    REASONING = auto()
+    UNDECIDED = auto()
+
+
+class FoundCall(NamedTuple):
+    raw: str
+    call: ParsedCall | None  # None for the closing tags after a call
+    ids: IdStyle
+    standing: Standing
+    end: int  # its place in the engine's text
+
+
+class FailedCall(NamedTuple):
+    """Markup that stands where a call does, and can't be one."""
+
+    raw: str
+    name: str | None  # of a tool that is not there to call; None if the markup can't be read
+
+
+Item = str | FoundCall | FailedCall
+
+
+class Channels:
+    def __init__(self, out: list[Piece], deliver: Callable[[FoundCall], None], mode: Mode) -> None:
+        self.mode = mode
+        self.spoke = False  # there is content that is more than white space, or a call
+        self.failed_call: FailedCall | None = None  # for as long as it is the last thing
+        self._out = out
+        self._deliver = deliver
+        self._undecided: list[Item] = []
+        self._opener = ""
+        self._doubtful: list[str | FoundCall] = []
+        self._standing = Standing.CALL  # of the most doubtful of those
+        self._doubt_is_reasoning = False
+        self._prose_since_call = 0
+        self._space: list[str] | None = None
+        self._skips_line_ends = False
+        self._unclosed: list[str] | None = None  # reasoning that we moved, while no closer has come
+
+    @property
+    def holding(self) -> bool:
+        return self.mode is Mode.UNDECIDED or bool(self._doubtful) or self._space is not None
+
+    @property
+    def flowing(self) -> bool:
+        """Text would come out as it went in, in the channel that `mode` names."""
+        if self.holding or self._skips_line_ends or self.failed_call:
+            return False
+        return self.spoke or self.mode is Mode.REASONING
+
+    def note_moved(self, text: str) -> None:
+        if self._unclosed is not None:
+            self._unclosed.append(text)
+
+    def text(self, text: str) -> None:
+        if self._skips_line_ends:
+            text = text.lstrip("\r\n")
+            self._skips_line_ends = not text
+        if not text:
+            return
+        if self.mode is Mode.UNDECIDED:
+            self._undecided.append(text)
+            self.spoke |= not text.isspace()
+        elif not (self._doubtful and self._holds_behind_call(text)):
+            self._reason(text) if self.mode is Mode.REASONING else self._say(text)
+
+    def call(self, found: FoundCall) -> None:
+        self._skips_line_ends = False
+        self.spoke |= self.mode is not Mode.REASONING
+        if self.mode is Mode.UNDECIDED:
+            self._undecided.append(found)
+            return
+        is_draft = self.mode is Mode.REASONING
+        if found.call and self._doubtful and (self._doubt_is_reasoning != is_draft):
+            self.reject_doubtful()
+        elif found.call and self._doubtful and self._standing is Standing.UNLESS_IN_SENTENCE:
+            self._accept_doubtful()
+        standing = Standing.IF_LAST if is_draft else found.standing
+        if found.call and not self._doubtful and standing is Standing.CALL:
+            self._send(found)
+        elif found.call or self._doubtful:
+            self._standing = max(standing, self._standing if self._doubtful else Standing.CALL)
+            self._doubt_is_reasoning, self._prose_since_call = is_draft, 0
+            self._doubtful.append(found)
+
+    def fail(self, failed: FailedCall) -> None:
+        if self.mode is Mode.UNDECIDED:
+            self.spoke = True
+            self._undecided.append(failed)
+        elif self.mode is Mode.REASONING or self._doubtful:
+            self.text(failed.raw)
+        else:
+            self._say(failed.raw, failed)
+
+    def enter(self, mode: Mode) -> None:
+        """Cross a tag. The line ends after it are layout, not text."""
+        if not self._doubt_is_reasoning:
+            self._accept_doubtful() if self._prose_since_call == 0 else self.reject_doubtful()
+        self.mode, self._skips_line_ends = mode, True
+        self._unclosed = [] if mode is Mode.REASONING else None
+
+    def skip_line_ends(self) -> None:
+        self._skips_line_ends = True
+
+    def undecide(self, opener: str = "") -> None:
+        """Hold what follows until `decide`. If it was reasoning, it loses its `opener`."""
+        self.mode, self._opener = Mode.UNDECIDED, opener
+
+    def decide(self, mode: Mode) -> None:
+        if self.mode is not Mode.UNDECIDED:
+            return
+        held, self._undecided, self.mode, self.spoke = _joined(self._undecided), [], mode, False
+        if mode is Mode.REASONING:
+            self.enter(mode)
+            if held and isinstance(held[0], str):
+                held[0] = held[0].removeprefix(self._opener)
+        for item in held:
+            if isinstance(item, str):
+                self.text(item)
+            else:
+                self.call(item) if isinstance(item, FoundCall) else self.fail(item)
+
+    def distrust_calls(self) -> None:
+        """The limit fell in text that may be reasoning, so a call that follows prose may be only a draft."""
+        if any(str(item).strip() for item in takewhile(lambda item: isinstance(item, str), self._undecided)):
+            self._undecided = list(map(_raw, self._undecided))
+
+    def settle_doubtful(self) -> None:
+        """The engine has begun a call of its own, so the text before it has ended."""
+        is_call = not (self._doubt_is_reasoning or self._prose_since_call or self._standing > Standing.INTRODUCED)
+        self._accept_doubtful() if is_call else self.reject_doubtful()
+
+    def reject_doubtful(self) -> None:
+        if text := "".join(map(_raw, self._doubtful)):
+            self._doubtful = []
+            self._reason(text) if self._doubt_is_reasoning else self._say(text)
+
+    def close(self, *, natural: bool, has_calls: bool) -> None:
+        """End the turn. `natural` means that the model chose to stop."""
+        self.decide(Mode.CONTENT)
+        if self._doubtful:
+            is_proven = natural or (self._standing <= Standing.INTRODUCED and not self._doubt_is_reasoning)
+            self._accept_doubtful() if is_proven and not self._prose_since_call else self.reject_doubtful()
+        elif natural and self._unclosed and not (has_calls or self.spoke):
+            self._say("".join(self._unclosed))  # an answer never ends up only in reasoning
+
+    def _holds_behind_call(self, text: str) -> bool:
+        """Take text that leaves doubtful markup in doubt. Other text settles it."""
+        words = text.lstrip()
+        if self._standing is Standing.UNLESS_IN_SENTENCE:
+            gap = "".join(takewhile(lambda item: isinstance(item, str), reversed(self._doubtful)))  # type: ignore[arg-type]
+            gap += text[: len(text) - len(words)]
+            if words or "\n" in gap:
+                self.reject_doubtful() if goes_on_as_sentence(gap, words[:1]) else self._accept_doubtful()
+                return False
+        elif words or self._prose_since_call:
+            self._prose_since_call += len(text if self._prose_since_call else words)
+            if self._standing is not Standing.INTRODUCED or self._prose_since_call > _MOST_PROSE_BETWEEN_CALLS:
+                self.reject_doubtful()
+                return False
+        self._doubtful.append(text)
+        return True
+
+    def _accept_doubtful(self) -> None:
+        items, self._doubtful = self._doubtful, []
+        for item in items:
+            if isinstance(item, FoundCall):
+                self._send(item)
+            elif not self._doubt_is_reasoning:
+                self._say(item)
+
+    def _send(self, found: FoundCall) -> None:
+        self.failed_call, self._space = None, []
+        self._deliver(found)
+
+    def _reason(self, text: str) -> None:
+        self._out.append(Reasoning(text))
+        self.note_moved(text)
+
+    def _say(self, text: str, failed: FailedCall | None = None) -> None:
+        if text.isspace():
+            if self._space is not None:
+                self._space.append(text)
+                return
+        else:
+            self.spoke, self.failed_call = True, failed
+            if self._space is not None:
+                text, self._space = "".join(self._space) + text, None
+        self._out.append(Text(text, is_failed_call=self.failed_call is not None))
+
+
+def _raw(item: Item) -> str:
+    return item if isinstance(item, str) else item.raw
+
+
+def _joined(items: list[Item]) -> list[Item]:
+    joined: list[Item] = []
+    run: list[str] = []
+    for item in items:
+        if isinstance(item, str):
+            run.append(item)
+        else:
+            joined += ["".join(run), item] if run else [item]
+            run = []
+    return [*joined, "".join(run)] if run else joined

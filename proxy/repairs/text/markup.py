@@ -1,0 +1,246 @@
+"""Tool markup in the text. What turns out to be no call stays text, whole."""
+
+import contextlib
+from collections.abc import Iterator
+
+from proxy.models.grammars.attempt import Attempt, Markup
+from proxy.models.grammars.cursor import Cut, Mismatch, Reading
+from proxy.models.grammars.section import read_section
+from proxy.models.schema import Format
+from proxy.repairs.names import Repair
+from proxy.repairs.text.channels import FailedCall, FoundCall, Mode
+from proxy.repairs.text.evidence import Standing, is_last, judge_markup
+from proxy.repairs.text.lexicon import Mark
+from proxy.repairs.text.position import SHOWN_MARKUP
+from proxy.repairs.text.state import TextState
+
+# Reading a long stretch again is what could make the time quadratic.
+_MOST_SECOND_LOOKS, _SHORT = 8, 512
+
+
+class MarkupReader:
+    def __init__(self, state: TextState) -> None:
+        self.busy = False
+        self._state = state
+        self._second_looks = 0
+        self._shows_markup = False  # the answer has held some as text
+        self._delivered = False
+
+    def standing(self) -> Standing:
+        state = self._state
+        standing = judge_markup(state.position, shows_markup=self._shows_markup)
+        is_thought = state.channels.mode is Mode.REASONING and standing is Standing.IF_LAST_AND_LONG
+        return Standing.IF_LAST if is_thought else standing
+
+    def read(self, mark: Mark) -> Reading[bool]:
+        """Tell whether any text was read. If not, the cursor is where it was."""
+        state, standing = self._state, self.standing()
+        for row in mark.opens_calls:
+            if (yield from self._read_attempt(self._attempt(row, standing), mark.spelling, standing)):
+                return True
+        if not self._may_fail(standing) or mark.opens_calls[0].ambiguous:
+            return False
+        gap = yield from state.cursor.gap(len(mark.spelling))
+        after = yield from state.cursor.peek(gap + 1 - len(mark.spelling), len(mark.spelling))
+        if not (after[-1:] in ("{", "[") or ("\n" in after and after.strip())):
+            return False  # it is a word
+        state.cursor.at += len(mark.spelling)
+        yield from self._read_broken_call(mark.opens_calls[0], standing, mark.spelling)
+        return True
+
+    def read_message_body(self, row: Format, recipient: str, standing: Standing) -> Reading[bool]:
+        """Read the call whose header the cursor has just passed. The header stays text if the call does."""
+        cursor = self._state.cursor
+        header = cursor.take()
+        cursor.put_back(header)
+        cursor.at += len(header)
+        attempt = self._attempt(row.body or row, standing)
+        if row.body is None:
+            attempt.named(recipient)
+        was_read = yield from self._read_attempt(attempt, header.strip(), standing)
+        if not was_read:
+            self._state.keep(len(header))
+        return was_read
+
+    def read_bare(self, mark: Mark) -> Reading[bool]:
+        """Markup with no opener counts only as the whole answer or, in some formats, as a whole line."""
+        state = self._state
+        if state.request.wants_json or state.channels.mode is Mode.REASONING:
+            return False
+        for row in mark.opens_bare_calls:
+            if state.channels.spoke and row.bare != "line":
+                continue
+            standing = self.standing()
+            if (
+                state.position.at_line_start
+                and standing < Standing.TEXT
+                and (yield from self._read_bare(row, standing))
+            ):
+                return True
+        return False
+
+    def _attempt(self, row: Format, standing: Standing) -> Attempt:
+        """Markup that is only shown is read all the same, or an opener inside it would seem to begin a call."""
+        state = self._state
+        may_call = standing is not Standing.TEXT and state.context.allows(Repair.TOOL_MARKUP)
+        return Attempt(state.cursor, row, state.request.callable if may_call else {}, state.request.offered_name)
+
+    def _may_fail(self, standing: Standing) -> bool:
+        """It stands so plainly where a call does that the model meant one, even if it can't be read."""
+        state = self._state
+        wants_calls = bool(state.request.callable) and state.context.allows(Repair.TOOL_MARKUP)
+        return wants_calls and standing <= Standing.INTRODUCED and state.channels.mode is not Mode.REASONING
+
+    def _read_attempt(self, attempt: Attempt, opener: str, standing: Standing) -> Reading[bool]:
+        state = self._state
+        self.busy, self._delivered = True, False
+        try:
+            yield from read_section(attempt, lambda item: self._deliver(item, attempt, standing))
+        except Mismatch:
+            raw = state.cursor.take()
+            state.cursor.put_back(raw)
+            if attempt.committed and not (self._is_only_a_draft(raw, standing) and self._looks_again(raw)):
+                state.cursor.at += len(raw)
+                if (yield from is_last(state.cursor, 0, state.lexicon.end_tokens)) and not state.cursor.exhausted:
+                    return self._keep_cut_call(attempt, "", standing)  # only an end token stopped it
+                yield from self._read_broken_call(attempt.format, standing)
+                return True
+            return self._delivered
+        except Cut:
+            return self._keep_cut_call(attempt, opener, standing) or self._delivered
+        finally:
+            self.busy = False
+        return True
+
+    def _read_bare(self, row: Format, standing: Standing) -> Reading[bool]:
+        state, cursor = self._state, self._state.cursor
+        attempt = self._attempt(row, standing)
+        attempt.bare = True
+        items: list[Markup] = []
+        stands_alone = False
+        try:
+            yield from read_section(attempt, items.append)
+            gap = yield from cursor.gap()
+            stands_alone = bool(
+                (row.bare == "line" and "\n" in cursor.text[cursor.at : cursor.at + gap])
+                or (yield from is_last(cursor, 0, ()))
+                or (yield from cursor.peek_any(state.lexicon.end_tokens, gap))
+            )
+        except Mismatch:
+            pass
+        except Cut:
+            state.cut_call |= bool(attempt.name or items)
+        raw = "".join(item.raw for item in items)
+        if stands_alone:
+            end = state.offset - len(raw)
+            for item in items:
+                self._deliver(item, attempt, standing, end := end + len(item.raw))
+        elif attempt.committed:
+            state.channels.text(raw + self._without_end_token(cursor.take()))
+        else:
+            cursor.put_back(raw)
+        return stands_alone or attempt.committed
+
+    def _deliver(self, item: Markup, attempt: Attempt, standing: Standing, end: int | None = None) -> None:
+        state, channels = self._state, self._state.channels
+        if self._swallowed_the_closer(item.raw, attempt.format) and self._looks_again(item.raw):
+            state.cursor.put_back(item.raw)
+            raise Mismatch
+        self._delivered = True
+        if item.call and standing is Standing.IF_LAST_AND_LONG and "\n" not in item.raw:
+            attempt.tools = {}
+        if item.name not in attempt.tools:
+            self._keep(item.raw, standing, item.name)
+            return
+        if state.request.thinking and channels.mode is Mode.UNDECIDED and channels.spoke:
+            state.context.count(Repair.REASONING)
+            channels.decide(Mode.REASONING)
+        if item.is_doubtful:
+            standing = max(standing, Standing.IF_LAST)
+        elif standing is Standing.CALL and item.call and "\n" not in item.raw and not attempt.bare:
+            standing = Standing.UNLESS_IN_SENTENCE
+        state.position.note_leak()
+        channels.call(FoundCall(item.raw, item.call, attempt.format.ids, standing, end or state.offset))
+
+    def _keep(self, raw: str, standing: Standing, name: str | None = None) -> None:
+        state = self._state
+        if self._may_fail(standing):
+            state.channels.fail(FailedCall(raw, name))
+            state.position.note_leak()
+        elif standing <= Standing.INTRODUCED:
+            state.channels.text(raw)
+            state.position.note_leak()
+        else:
+            self._shows_markup = True
+            state.channels.text(raw)
+            state.position.unread.append(SHOWN_MARKUP)
+
+    def _read_broken_call(self, row: Format, standing: Standing, opener: str = "") -> Reading[None]:
+        """What follows, up to a closer that ends its line, may still be that call's arguments."""
+        state, cursor = self._state, self._state.cursor
+        closers = () if row.grammar == "messages" else row.closer or row.call.close
+        limits = (
+            *state.lexicon.end_tokens,
+            *state.lexicon.reasoning_closers,
+            *(row.closer if not closers else ()),
+            opener,
+        )
+        with contextlib.suppress(Cut):
+            while marks := tuple(filter(None, (*closers, *limits))):
+                _, found = yield from cursor.until(marks)
+                if found not in closers:
+                    cursor.step_back(len(found))
+                    break
+                if (yield from cursor.peek()) in ("", "\n", "\r", "<", " "):
+                    break
+        self._keep(cursor.take(), standing)
+
+    def _after_closers(self, raw: str) -> Iterator[str]:
+        if self._state.channels.mode is not Mode.CONTENT:
+            for closer in self._state.lexicon.reasoning_closers:
+                if closer in raw:
+                    yield raw.partition(closer)[2]
+
+    def _is_only_a_draft(self, raw: str, standing: Standing) -> bool:
+        """What it took may hold the end of the reasoning, or of the fence or quotation around it."""
+        may_hide_an_end = standing > Standing.INTRODUCED or self._state.channels.mode is Mode.REASONING
+        return may_hide_an_end or next(self._after_closers(raw), None) is not None
+
+    def _swallowed_the_closer(self, raw: str, row: Format) -> bool:
+        """A draft that was left unfinished runs on over the end of the reasoning and into the real call."""
+        return any(opener in after for after in self._after_closers(raw) for opener in row.openers())
+
+    def _keep_cut_call(self, attempt: Attempt, opener: str, standing: Standing) -> bool:
+        state = self._state
+        raw = state.cursor.take()
+        is_meant = attempt.name in attempt.tools or (attempt.name is None and bool(attempt.tools))
+        only_opener = not attempt.name and raw.strip() in (opener, "")
+        hides_closer = next(self._after_closers(raw), None) is not None
+        is_shown = standing > Standing.INTRODUCED and (state.position.is_enclosed or not attempt.committed)
+        if only_opener or ((hides_closer or is_shown or standing is Standing.TEXT) and self._looks_again(raw)):
+            self._shows_markup |= not only_opener and not hides_closer
+            state.cursor.put_back(raw)
+            return False
+        raw = self._without_end_token(raw)
+        if attempt.committed and raw.rstrip().endswith(attempt.format.closer or attempt.format.call.close or ("\0",)):
+            self._keep(raw, standing)  # the model closed it, but some string in it never ends
+        else:
+            state.cut_call |= is_meant
+            is_failed = attempt.committed and self._may_fail(standing)
+            state.channels.fail(FailedCall(raw, None)) if is_failed else state.channels.text(raw)
+        return True
+
+    def _looks_again(self, raw: str) -> bool:
+        self._second_looks += len(raw) > _SHORT
+        return self._second_looks <= _MOST_SECOND_LOOKS
+
+    def _without_end_token(self, raw: str) -> str:
+        """Put back an end token that is the very last thing, for the reader of tokens."""
+        cursor = self._state.cursor
+        if cursor.closed and cursor.exhausted:
+            for token in self._state.lexicon.end_tokens:
+                if raw.rstrip().endswith(token):
+                    kept = raw.rstrip().removesuffix(token)
+                    cursor.put_back(raw[len(kept) :])
+                    return kept
+        return raw

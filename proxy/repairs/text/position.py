@@ -1,0 +1,184 @@
+"""Where the text has got to: inside what, on what kind of line, and after what.
+
+Text is only stored until a mark turns up, so answers without marks cost almost nothing here. Marks fall at the same
+places however the text was cut, and so do the scans.
+"""
+
+import re
+import unicodedata
+
+SHOWN_MARKUP = "\ufffc"  # stands for markup that stayed text, whose own quotes must not count
+_LEAKED = "\u2029"  # stands for a call or a dropped token, after which a sentence is over
+
+_LINE_HEAD, _TAIL = 64, 16
+_BULLET = r"(?:[-*+•]|\d{1,9}[.)])[ \t]+"
+_FENCE = re.compile(rf"[ \t>]*(?:{_BULLET})?(`{{3,}}(?=[^`]*\Z)|~{{3,}}(?![^\s\w]))(.*)")
+# What outlasts a blank line: HTML that Markdown takes as a block, and Python's long strings.
+_CLOSERS = {"<code": "</code>", "<pre": "</pre>", "<blockquote": "</blockquote>", "<!--": "-->"}
+_LONG_LASTING = ("</pre>", "</blockquote>", "-->", '"""', "'''")
+_TYPOGRAPHIC = "“”„‟«»「」『』"  # languages pair these differently, so any one ends a quotation that another began
+_INLINE = re.compile(
+    rf"""\\[^<-]|`+|\"{{3}}|'{{3}}|["'‘’{_TYPOGRAPHIC}]|\{{[{{%]"""
+    rf"|<(?:code|pre|blockquote)(?![^\s>])|<!--|{'|'.join(_CLOSERS.values())}"
+)
+_OPENS_ASCII_QUOTE = re.compile(r"(?:\A|[\s(\[{=:,+*])[fFrRbB]{0,2}\Z")
+_JSON_QUOTE = re.compile(r'\\.|"', re.S)
+_SHOWN_LINE = re.compile(
+    rf"[ \t]*(?:{_BULLET})?(?:[>|#]|//)|[+-](?![ \t])|[ \t]*\S.*\t"
+)  # quoted, table, comment, diff
+_LIST_ITEM = re.compile(rf"[ \t]*{_BULLET}")
+_SENTENCE_ENDS = frozenset(f".!?…。．！？｡।॥؟۔։።။។᠃\ufffd{_LEAKED}")
+_AFTER_THE_STOP = "\"'*_)]}”’»）」』\ufe0f"
+_ABBREVIATION = re.compile(r"(?:\b\w\.\w|\A\d+)\.\Z")  # as in "e.g." and a list's "1."
+
+
+class Position:
+    def __init__(self, *, in_json: bool) -> None:
+        self.unread: list[str] = []
+        self.fence = ""  # what would close the open code fence
+        self.closer = ""  # and the open span, quotation or element
+        self.in_json_string = False
+        self.in_template = False  # Jinja or Go template syntax has stood outside code
+        self.is_introduced = False  # a line that ends in a colon stands before this paragraph
+        self.line = ""  # its beginning
+        self.tail = ""  # the last characters
+        self.last_words = ""  # the last characters before any white space at the end
+        self.fence_is_empty = False
+        self._reads_json = in_json
+        self._nested_fences = 0
+        self._has_earlier_line = False
+        self._line_length = 0
+        self._introduced_lines = 0
+
+    @property
+    def is_enclosed(self) -> bool:
+        return bool(self.fence or self.closer)
+
+    @property
+    def outlasts_paragraph(self) -> bool:
+        return bool(self.fence) or self.closer in _LONG_LASTING
+
+    @property
+    def at_line_start(self) -> bool:
+        return not self.line.strip()
+
+    @property
+    def indent(self) -> int:
+        """The answer's first line has none, since models often begin with a space."""
+        has_earlier_line = self.last_words and (self.at_line_start or self._has_earlier_line)
+        return len(self.line[: len(self.line) - len(self.line.lstrip())].expandtabs(4)) if has_earlier_line else 0
+
+    @property
+    def on_shown_line(self) -> bool:
+        """The line is a blockquote, a table's row, a heading or comment, a diff, or indented code."""
+        return _SHOWN_LINE.match(self.line) is not None or (self.indent >= 4 and not self.in_list_item)
+
+    @property
+    def in_list_item(self) -> bool:
+        return _LIST_ITEM.match(self.line) is not None
+
+    @property
+    def after_sentence(self) -> bool:
+        """A sentence is over, in any script, or none has begun."""
+        words = self.last_words
+        if not words or words.endswith("```"):
+            return True
+        stop = words.rstrip(_AFTER_THE_STOP)[-1:] or " "
+        is_stop = stop in _SENTENCE_ENDS or (
+            stop > "\u2600" and unicodedata.category(stop) == "So" and stop != SHOWN_MARKUP
+        )
+        return is_stop and not _ABBREVIATION.search(self.line.strip() if self._line_length < _TAIL else words)
+
+    @property
+    def after_colon(self) -> bool:
+        return self.last_words.rstrip("*_").endswith((":", "："))
+
+    def note_leak(self) -> None:
+        if self.unread or self.last_words:
+            self.unread.append(_LEAKED)
+
+    def catch_up(self) -> None:
+        text = "".join(self.unread)
+        self.unread.clear()
+        if self._reads_json:
+            self.in_json_string ^= _JSON_QUOTE.findall(text).count('"') % 2 == 1
+        *lines, last = text.split("\n")
+        for line in lines:
+            self._scan(line)
+            self._end_line()
+        self._scan(last)
+
+    def read_whole_lines(self) -> None:
+        """Keep the backlog short, without a scan that depends on how the text was cut."""
+        lines, line_end, rest = "".join(self.unread).rpartition("\n")
+        self.unread = [lines + line_end]
+        self.catch_up()
+        self.unread.append(rest)
+
+    def _scan(self, text: str) -> None:
+        if not text:
+            return
+        fence = _FENCE.match(text) if not (self.line or self.closer in _LONG_LASTING) else None
+        if fence:
+            self._cross_fence(fence[1], fence[2].strip())
+        elif not self.fence:
+            self._scan_inline(text)
+        elif not text.isspace():
+            self.fence_is_empty = False
+        self._line_length += len(text)
+        self.line = (self.line + text[:_LINE_HEAD])[:_LINE_HEAD]
+        if words := text.rstrip(" \t\r"):
+            self.last_words = (self.tail + words[-_TAIL:])[-_TAIL:]
+        self.tail = (self.tail + text[-_TAIL:])[-_TAIL:]
+
+    def _end_line(self) -> None:
+        if not self.at_line_start:
+            self._has_earlier_line = True
+            self._introduced_lines = 0 if self.after_colon else self._introduced_lines + 1
+            self.is_introduced |= self.after_colon and not self.fence
+            self.closer = "" if self.closer in ("'", "’") else self.closer
+        else:
+            self.is_introduced &= not self._introduced_lines
+            self.closer = self.closer if self.closer in _LONG_LASTING else ""
+        self.line, self._line_length, self.tail = "", 0, self.tail[1 - _TAIL :] + "\n"
+
+    def _cross_fence(self, marks: str, rest: str) -> None:
+        if not self.fence:
+            self.fence, self.closer, self.fence_is_empty = marks, "", True
+        elif not marks.startswith(self.fence):
+            self.fence_is_empty = False
+        elif rest.isalnum():  # a Markdown file that is shown with a fence of the same length inside
+            self._nested_fences, self.fence_is_empty = self._nested_fences + 1, True
+        elif self._nested_fences:
+            self._nested_fences -= 1
+        else:
+            self.fence, self.is_introduced = "", False
+
+    def _scan_inline(self, text: str) -> None:
+        for found in _INLINE.finditer(text):
+            mark, after = found[0], text[found.end() : found.end() + 1]
+            if self.closer:
+                closes = mark.removeprefix("\\" * (self.closer == "`")) == self.closer or {mark, self.closer} <= {
+                    *_TYPOGRAPHIC
+                }
+                is_apostrophe = mark in "'’" and after.isalpha()
+                self.closer = "" if closes and not is_apostrophe else self.closer
+                self.in_template |= mark == "{%" and self.closer != "`"
+            elif mark in ("{{", "{%"):
+                self.in_template = True
+            else:
+                self.closer = _closer_of(
+                    mark, (self.tail + text[max(0, found.start() - 3) : found.start()])[-3:], after
+                )
+
+
+def _closer_of(mark: str, before: str, after: str) -> str:
+    """Return what would close the stretch that `mark` opens, if it opens one."""
+    if mark[0] == "`" or len(mark) == 3 == mark.count(mark[0]):
+        return mark
+    if mark in "\"'":
+        # Inches, feet and decades have a quote mark of their own.
+        is_alone = (before[-1:] == after == " ") or (mark == "'" and after.isdigit())
+        follows_wide_letter = before[-1:].isalpha() and before[-1] > "\u2e80"
+        return mark if (follows_wide_letter or _OPENS_ASCII_QUOTE.search(before)) and not is_alone else ""
+    return "’" if mark == "‘" else mark if mark in _TYPOGRAPHIC else _CLOSERS.get(mark, "")

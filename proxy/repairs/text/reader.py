@@ -1,0 +1,194 @@
+"""Reads one channel of text as it arrives, and gives each mark in it to the reader that owns it.
+
+It is one generator over a cursor, so its result cannot depend on how the text was cut. It holds back the
+beginning of a mark, what it must see after a mark to judge it, and a call until its arguments close.
+"""
+
+from collections.abc import Callable
+
+from proxy.models.grammars.cursor import Reading
+from proxy.repairs.names import Repair
+from proxy.repairs.text.channels import Mode
+from proxy.repairs.text.headers import HeaderReader
+from proxy.repairs.text.lexicon import Mark
+from proxy.repairs.text.markers import read_echo, read_past_the_end, read_token
+from proxy.repairs.text.markup import MarkupReader
+from proxy.repairs.text.reasoning import ReasoningReader
+from proxy.repairs.text.requested_json import read_fenced_json
+from proxy.repairs.text.state import TextState
+from proxy.wire.utf8 import CharacterJoiner, is_damaged
+
+_BATCH = 32
+_LONGEST_TOKEN = 1024
+
+
+class TextReader:
+    def __init__(self, state: TextState, echo: str | None = None) -> None:
+        self.state = state
+        self.moves = False  # what `skim` frees is reasoning, though it came as content
+        self.markup = MarkupReader(state)
+        self.reasoning = ReasoningReader(state)
+        self._headers = HeaderReader(state, self.markup)
+        self._echo = echo
+        self._home = state.channels.mode
+        self._joiner: CharacterJoiner | None = None
+        self._is_flowing = False  # nothing is held but perhaps the beginning of a mark
+        self._could_start = state.lexicon.could_start
+        self._freed: list[str] = []  # by `skim`, and not yet told to the state
+        self._unread: list[str] = []
+        self._is_quiet: Callable[[str], object] | None = None
+        self._between_marks = False
+        self._reading: Reading[None] | None = None
+
+    @property
+    def received(self) -> str | None:
+        """All of the engine's text, unless there was too much to remember."""
+        received = self.state.received
+        return None if received is None else "".join(received + self._freed + self._unread)
+
+    @property
+    def holding(self) -> bool:
+        if self.holding_text or self.state.channels.holding:
+            return True
+        return not (self._reading is None or self.state.ended_at is not None or self._is_caught_up())
+
+    @property
+    def holding_text(self) -> bool:
+        """Some has come that was neither freed nor read."""
+        return bool(self._unread) or self.holds_half_character
+
+    @property
+    def holds_half_character(self) -> bool:
+        return bool(self._joiner and self._joiner.held)
+
+    def skim(self, text: str) -> str | None:
+        """Take `text` if it completes no mark, or can only add to what is held, and return what is free to go.
+
+        None means that it must be fed. Nearly every token ends here, and no judgement is made here.
+        """
+        if not self._is_flowing:
+            return self._hold(text)
+        if self._unread or self._could_start(text):
+            joined = "".join(self._unread) + text if self._unread else text
+            place, mark = self.state.lexicon.find(joined, 0, final=False)
+            if mark or is_damaged(text):
+                return None
+            text, self._unread = (joined, []) if place == len(joined) else (joined[:place], [joined[place:]])
+        self._freed.append(text)
+        if len(self._freed) > _BATCH:
+            self._file_freed()
+        return text
+
+    def feed(self, text: str) -> int:
+        """Return how many characters were read, those that `skim` had held included."""
+        state = self.state
+        self._file_freed()
+        if (self.holds_half_character or is_damaged(text)) and state.context.allows(Repair.UTF8):
+            state.context.count(Repair.UTF8)
+            self._joiner = self._joiner or CharacterJoiner()
+            text = self._joiner.feed(text)
+        if self._unread:
+            text, self._unread = "".join(self._unread) + text, []
+        if self._reading is None:
+            state.cursor.closed = False
+            self._reading = self._read(first=not state.length and self._home is Mode.CONTENT)
+        state.receive(text)
+        self.read_closely()
+        if not state.runs_on:
+            state.cursor.feed(text)
+            next(self._reading, None)
+            if not self.holds_half_character:
+                self._prepare_to_skim()
+        return len(text)
+
+    def read_closely(self) -> None:
+        """Take nothing in `skim` until the next `feed`."""
+        self._is_flowing, self._is_quiet = False, None
+
+    def settle(self) -> None:
+        """Judge what is held as if the text ended here. More may still be fed."""
+        rest = self._joiner.flush() if self._joiner else ""
+        if self._unread or rest:
+            self.feed(rest)
+        if self._reading is not None:
+            self._file_freed()
+            self.state.cursor.closed = True
+            next(self._reading, None)
+            self._reading, self._between_marks = None, False
+            self.read_closely()
+
+    def _prepare_to_skim(self) -> None:
+        state, channels = self.state, self.state.channels
+        if not self._is_caught_up():
+            self._is_quiet = state.cursor.is_quiet
+        elif channels.mode is Mode.UNDECIDED:
+            self._is_quiet = self._has_no_mark if channels.spoke else None
+        else:
+            self._is_flowing, self.moves = channels.flowing, channels.mode is not self._home
+            self._could_start = state.lexicon.could_start
+
+    def _hold(self, text: str) -> str | None:
+        """Since cuts don't matter, text that can release nothing may wait to be read with what follows it."""
+        is_quiet = self._is_quiet
+        if (
+            not is_quiet
+            or len(self._unread) > _BATCH
+            or len(text) > _LONGEST_TOKEN
+            or not is_quiet(text)
+            or is_damaged(text)
+        ):
+            return None
+        self._unread.append(text)
+        return ""
+
+    def _has_no_mark(self, text: str) -> bool:
+        return not self.state.lexicon.could_start(text)
+
+    def _is_caught_up(self) -> bool:
+        return self._between_marks and self.state.cursor.exhausted
+
+    def _file_freed(self) -> None:
+        if self._freed:
+            text = "".join(self._freed)
+            self._freed.clear()
+            self.state.position.unread.append(text)
+            self.state.receive(text)
+            self.state.channels.note_moved(text)
+
+    def _read(self, *, first: bool) -> Reading[None]:
+        state, cursor = self.state, self.state.cursor
+        if first and self._echo is not None:
+            state.keeps_tokens = not (self._echo and (yield from read_echo(state, self._echo)))
+        elif first:
+            yield from self.reasoning.read_first()
+            yield from self._headers.read_first()
+        while state.ended_at is None:
+            may_open = not state.channels.spoke and state.channels.mode is not Mode.REASONING
+            place, mark = state.lexicon.find(cursor.text, cursor.at, final=cursor.closed, at_opening=may_open)
+            if place > cursor.at:
+                state.keep(place - cursor.at)
+            if mark:
+                if not (yield from self._act_on(mark)):
+                    state.keep(len(mark.spelling))
+            elif cursor.closed:
+                return
+            else:
+                self._between_marks = True
+                yield
+                self._between_marks = False
+        yield from read_past_the_end(state)
+
+    def _act_on(self, mark: Mark) -> Reading[bool]:
+        """False means that the mark is text."""
+        if mark.opens_calls and (yield from self.markup.read(mark)):
+            return True
+        if mark.opens_bare_calls and (yield from self.markup.read_bare(mark)):
+            return True
+        if mark.opens_fence:
+            return (yield from read_fenced_json(self.state))
+        is_tag = mark.opens_reasoning or mark.closes_reasoning or mark.closes_answer
+        if is_tag and (yield from self.reasoning.read(mark)):
+            return True
+        if (mark.opens_header or mark.closes_message) and (yield from self._headers.read(mark)):
+            return True
+        return (mark.ends_turn or mark.residue) and (yield from read_token(self.state, mark))
