@@ -24,20 +24,20 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 bench: .venv/.rigs .peers/bin/python
-	TENSORZERO_PYTHON=.peers/bin/python $(BIN)/python -m tests.rigs.bench $(ARGS)
+	TENSORZERO_PYTHON=.peers/bin/python $(BIN)/python -m bench.speed $(ARGS)
 
 soak: .venv/.dev
-	$(BIN)/python -m tests.rigs.soak $(ARGS)
-	$(BIN)/python -m tests.rigs.extremes
+	$(BIN)/python -m bench.soak $(ARGS)
+	$(BIN)/python -m bench.extremes
 
 fuzz: .venv/.rigs
-	$(BIN)/python -m tests.rigs.fuzz -artifact_prefix=.venv/ -len_control=0 -max_len=512 $(or $(ARGS),-max_total_time=60)
+	$(BIN)/python -m bench.fuzz -artifact_prefix=.venv/ -len_control=0 -max_len=512 $(or $(ARGS),-max_total_time=60)
 
 false-repairs: .venv/.dev
-	$(BIN)/python -m tests.rigs.false_repairs $(ARGS)
+	$(BIN)/python -m bench.false_repairs $(ARGS)
 
 schema: .venv/.dev
-	$(BIN)/python -m tests.rigs.write_schema
+	$(BIN)/python -m bench.write_schema
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

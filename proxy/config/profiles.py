@@ -47,7 +47,7 @@ def build_profile(catalog: Catalog, rule: Rule, model: str, info: ModelInfo | No
         likely_stop=() if name or info.special else WELL_KNOWN_ENDS,
     )
     # Whether a request's way of asking for reasoning reaches the template depends on the engine.
-    opens_by_default = thinking is not None and thinking.prefilled != "if_asked"
+    opens_by_default = thinking is not None and "if_asked" not in (thinking.prefilled, thinking.after_tool_result)
     return Profile(
         dialect,
         family=name,
@@ -82,5 +82,5 @@ def _thinking(catalog: Catalog, rule: Rule, family: Family, info: ModelInfo) -> 
     if rule.reasoning_prefilled is None:
         return thinking
     return (thinking or Thinking()).model_copy(
-        update={"prefilled": "unless_off" if rule.reasoning_prefilled else "never"}
+        update={"prefilled": "unless_off" if rule.reasoning_prefilled else "never", "after_tool_result": None}
     )

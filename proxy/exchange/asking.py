@@ -36,6 +36,7 @@ class Asker:
     def __init__(self, draft: Draft, context: Context, reply: Reply | None, *, may_try_again: bool) -> None:
         self.draft = draft
         self.answer: Answer
+        self.has_asked = False
         self.attempt: Attempt
         self.rescued: Reason | None = None  # how an answer ended that was taken from the engine's error
         self._context = context
@@ -103,16 +104,17 @@ class Asker:
         is_native = (
             reply and request.api is self.draft.api and not adapt and (request.streams or not context.request.stream)
         )
-        while True:
-            if reply and reply.has_begun:
-                reply.encoder.continue_response()
-            attempt = self.attempt = Attempt(request, context, self.answer, reply if is_native else None, adapt)
-            yield attempt
-            if request.after_restart and attempt.ending is not Ending.UNREACHABLE:
-                context.count(Repair.RESUME)
-            if request.after_restart or attempt.ending is not Ending.UNREACHABLE or not self._may_resume():
-                return
-            request = replace(request, after_restart=True)
+        if reply and reply.has_begun:
+            reply.encoder.continue_response()
+        self.has_asked = True
+        first = self.attempt = Attempt(request, context, self.answer, reply if is_native else None, adapt)
+        yield first
+        if first.ending is Ending.UNREACHABLE and not request.after_restart and self._may_resume():
+            again = Attempt(replace(request, after_restart=True), context, self.answer, reply if is_native else None, adapt)
+            yield again
+            self.attempt = first if again.ending is Ending.UNREACHABLE else again
+        if self.attempt.request.after_restart and self.attempt.ending is not Ending.UNREACHABLE:
+            context.count(Repair.RESUME)
 
     def _may_resume(self) -> bool:
         return self._context.profile.retries > 0 and self._context.allows(Repair.RESUME)

@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from proxy.exchange.engine_info import EngineInfo
 from proxy.exchange.outgoing import with_limit
+from proxy.models.schema import Thinking
 from proxy.repairs.answer import Answer, Batch
 from proxy.repairs.context import Context
 from proxy.repairs.pieces import Reasoning, Text, Usage
@@ -37,6 +38,7 @@ class Continuation:
     content: str
     reasoning: str  # as far as the engine had sent it in a field of its own
     engine: EngineInfo
+    opener: str  # of the reasoning
     tokens: int = 0  # in both
     limit: int | None = None
     _space: str = ""  # that the client has, and the model may write again
@@ -51,12 +53,11 @@ class Continuation:
         content, reasoning = turn.content.received, turn.thoughts.received if turn.thoughts else ""
         if content is None or reasoning is None or turn.content.holds_half_character:
             return None
-        if not info.raw and (
-            engine.continuation == "none" or (reasoning and not content and engine.kind != "llama-server")
-        ):
+        if not info.raw and engine.continuation == "none":
             return None
         space = content[len(content.rstrip()) :] if engine.continuation == "trimmed" and not info.raw else ""
-        return cls(content, reasoning, engine, limit=info.token_limit, _space=space)
+        opener = (context.profile.dialect.thinking or Thinking()).open[0]
+        return cls(content, reasoning, engine, opener, limit=info.token_limit, _space=space)
 
     def chat_request(self, chat: JsonObject) -> JsonObject:
         *earlier, last = chat["messages"]
@@ -64,11 +65,13 @@ class Continuation:
             earlier, last = chat["messages"], {"role": "assistant"}
         last = last | {"content": as_text(last.get("content")) + self.content}
         chat = self._limited(chat) | {"messages": [*earlier, last]}
-        if self.reasoning:
+        if self.reasoning and (self.content or self.engine.kind == "llama-server"):
             last["reasoning_content"] = self.reasoning
         if self.engine.kind == "llama-server":
             return chat
-        if self.reasoning:  # or its reasoning parser would take the new text for reasoning
+        if self.reasoning and not self.content:  # the others go on only from content, and still parse what follows
+            last["content"] += self.opener + self.reasoning
+        elif self.reasoning:  # or their reasoning parser would take the new text for reasoning
             chat["chat_template_kwargs"] = as_object(chat.get("chat_template_kwargs")) | {"enable_thinking": False}
         return chat | {"continue_final_message": True, "add_generation_prompt": False}
 

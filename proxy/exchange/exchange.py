@@ -44,7 +44,7 @@ class Exchange:
     @property
     def answer(self) -> Answer | None:
         """The one that goes to the client."""
-        return self._plan.first.answer if self._plan else None
+        return self._plan.first.answer if self._plan and self._plan.first.has_asked else None
 
     def start(self, profile: Profile, engine: EngineInfo) -> bytes:
         """Until now it can only keep the client waiting, or fail."""

@@ -16,6 +16,7 @@ from proxy.repairs.request.quirks import TOOL_LOOP_QUIRKS, Lessons, RefusedField
 from proxy.repairs.request.refusals import lessons_in
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject
+from proxy.wire.events import Style
 from proxy.wire.failure import Failure
 
 _NO_USAGE = RefusedField("stream_options")
@@ -78,6 +79,10 @@ class Draft:
             chat, repairs = with_limit(chat, self.token_limit), (*repairs, Repair.MAX_TOKENS)
         chat, made = self._mended(self.edit(chat) if self.edit else chat)
         return chat, (*repairs, *made)
+
+    def only_loads(self) -> bool:
+        """Ollama takes a request with no message for one to load the model, which other engines have done already."""
+        return self.api.style is Style.NDJSON and not any(map(self.value.get, ("messages", "prompt", "images"))) and self._is_translated()
 
     def countable(self) -> JsonObject:
         """Return the chat form, or nothing if there is none."""

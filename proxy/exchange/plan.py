@@ -15,7 +15,7 @@ from proxy.protocols.apis import CHAT, RESPONSES
 from proxy.repairs.answer import Answer
 from proxy.repairs.context import Context
 from proxy.repairs.names import REQUEST_REPAIRS, Repair, Tally
-from proxy.repairs.pieces import Emptied, End, Text, Usage
+from proxy.repairs.pieces import Emptied, End, Finish, Text, Usage
 from proxy.wire import codec
 from proxy.wire.failure import Failure
 
@@ -43,6 +43,9 @@ class Plan:
 
     def run(self) -> Steps[None]:
         first = self.first
+        if self._draft.only_loads():
+            self._reply.finish([[Finish(None, "load")], [End()]], 200, None)
+            return
         yield from first.ask()
         attempt, answer = first.attempt, first.answer
         fault = self._conclude(first)

@@ -54,6 +54,7 @@ hermes-4: {<<: *chatml, match: ["*hermes-4*", "*hermes4*"], thinking: {}, tool_f
 hermes-3: {<<: *chatml, match: ["*hermes-[23]*", "*hermes[23]*"], tool_format: hermes}
 
 qwen2.5-coder: {<<: *chatml, match: "*qwen2.5-coder*", tool_format: [hermes, bare_json, wrapped_json]}
+qwen3-asr: {<<: *chatml, match: "*qwen3-asr*", thinking: {close: <asr_text>, prefilled: always}}
 qwen3-coder: {<<: *chatml, match: "*qwen3-coder*", tool_format: qwen3_xml}
 qwen3.5: {<<: *xml_thinker, match: ["*qwen3.[5-9]*", "*qwen4*"]}
 qwen3-thinking: {<<: *chatml, match: ["*qwen3*thinking*", "*qwq*"], thinking: {prefilled: always}, tool_format: hermes}
@@ -64,6 +65,7 @@ qwen2.5:
   tool_format: hermes
 qwen3: {<<: *chatml, match: "*qwen3*", thinking: {}, tool_format: hermes}
 
+functionary-v3.2: {<<: *llama3, match: "*functionary*v3.2*", tool_format: functionary_v32}
 firefunction: {<<: *llama3, match: "*firefunction*", tool_format: phi4_mini}
 llama-4:
   match: ["*llama-4-*", "*llama4*", "*llama-4"]
@@ -132,7 +134,7 @@ minimax-m3: &minimax
   tool_format: minimax_m3
 minimax-m2: {<<: *minimax, match: "*minimax-m2*", thinking: {prefilled: always}, tool_format: minimax_m2}
 
-gpt-oss:
+gpt-oss: &harmony
   match: "*gpt-oss*"
   stop: [<|return|>, <|call|>, <|endoftext|>]
   strip: [<|end|>, <|channel|>, <|message|>, <|constrain|>]
@@ -140,13 +142,14 @@ gpt-oss:
   # What is left of the headers where the engine drops special tokens.
   thinking: {open: analysis, close: assistantfinal, wordy: true}
   tool_format: harmony
+llm-jp-4: {<<: *harmony, match: "*llm-jp-4*", thinking: null, tool_format: spaced_harmony}
 
 gemma-4:
   match: ["*gemma-4-*", "*gemma4*", "*gemma-4"]
   stop: [<turn|>, <eos>, <|tool_response>]
   strip: [<tool_response|>, <|think|>, <bos>]
   header: <|turn>
-  thinking: {open: [<|channel>thought, <|channel>], close: <channel|>, prefilled: if_asked}
+  thinking: {open: [<|channel>thought, <|channel>], close: <channel|>, prefilled: if_asked, after_tool_result: if_asked}
   tool_format: gemma4
 functiongemma: &gemma
   match: "*functiongemma*"
@@ -202,6 +205,7 @@ command-a:
   <<: *cohere
   match: ["*command-a*", "*command-r7b*"]
   thinking: {open: <|START_THINKING|>, close: <|END_THINKING|>}
+command-r: {<<: *cohere, match: "*command-r*", thinking: null, tool_format: cohere_action}
 
 lfm3: {<<: *xml_thinker, match: "*lfm3*", thinking: {prefilled: if_asked}}
 lfm2.5-prefilled: &lfm

@@ -31,6 +31,13 @@ phi4_mini: {grammar: json, opener: functools, bracketed: true, ambiguous: true}
 nemotron_toolcall: {grammar: json, opener: <TOOLCALL>, closer: </TOOLCALL>, bracketed: true}
 hunyuan_a13b: {grammar: json, opener: <tool_calls>, closer: </tool_calls>, bracketed: true}
 cohere: {grammar: json, opener: <|START_ACTION|>, closer: <|END_ACTION|>, bracketed: true, name_keys: tool_name}
+cohere_action:
+  grammar: json
+  opener: ["Action:\n```json", "Action: ```json"]
+  closer: "```"
+  bracketed: true
+  name_keys: tool_name
+  ambiguous: true
 apertus: {grammar: json, opener: <|tools_prefix|>, closer: <|tools_suffix|>, bracketed: true, name_keys: []}
 
 # A name, a separator, JSON arguments.
@@ -66,6 +73,7 @@ plamo3:
       - <|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:constrain|>json<|plamo:msg|>
       - <|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:msg|>
     close: [<|plamo:end_tool_arguments:plamo|>, <|plamo:end_tool_request:plamo|>]
+functionary_v32: {grammar: named, opener: ">>>", separator: ">>>", bare: answer, ambiguous: true}
 functionary: {grammar: named, call: {open: <function=, name_end: ">", close: </function>}}
 
 # Tagged keys with raw values.
@@ -169,14 +177,15 @@ kimi_k3_spaced:  # vLLM may put spaces around special tokens
   trim: " "
 minicpm5:  # engines lose or garble the space before `name`
   grammar: tagged
-  call: {open: <function, name_end: ">", attribute: name, close: </function>}
+  call: {open: <function, name_end: ">", attribute: name, value: <arguments>, close: [</function>, </arguments>]}
   parameter: {open: <param, name_end: ">", attribute: name, close: </param>}
   cdata: true
+  checks_keys: true
   ambiguous: true
 
 # Python call syntax.
 pythonic: {grammar: python, opener: [<|python_start|>, <|python_tag|>], closer: <|python_end|>, bracketed: true, bare: line}
-lfm2: {grammar: python, opener: <|tool_call_start|>, closer: <|tool_call_end|>, bracketed: true}
+lfm2: {grammar: python, opener: <|tool_call_start|>, closer: <|tool_call_end|>, bracketed: true, echoed: true}
 olmo3: {grammar: python, opener: <function_calls>, closer: </function_calls>, separator: ""}
 
 # Gemma's quoting.
@@ -189,7 +198,7 @@ functiongemma:
   quote: <escape>
 
 # Messages with headers. `closer` ends a message, and `call.close` a turn's calls.
-harmony:
+harmony: &harmony
   grammar: messages
   opener: [<|start|>, <|channel|>]
   first_opener: to=functions.
@@ -198,6 +207,7 @@ harmony:
   channels: {analysis: reasoning, commentary: content, final: content, "": content}
   closer: <|end|>
   call: {close: <|call|>}
+spaced_harmony: {<<: *harmony, trim: " ", ambiguous: true}
 inkling:
   grammar: messages
   opener: <|message_model|>

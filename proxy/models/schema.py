@@ -61,6 +61,8 @@ class Format(Row):
     """The opener could be ordinary text, so the format needs the family or a rule."""
     suffixed: bool = False
     """Every tag may carry one `:suffix` before its `>`."""
+    echoed: bool = False
+    """The model may write the section once more, without its opener."""
     ids: IdStyle = "random"
     """The form of call id that the model's template needs."""
     name_keys: Words = ("name",)
@@ -72,11 +74,13 @@ class Format(Row):
     parameter: Tag = Tag()
     """tagged: the markup around each parameter."""
     trim: str = ""
-    """tagged: padding to take once from each end of a value."""
+    """tagged: padding to take once from each end of a value. messages: padding after a header."""
     text_flag: tuple[Word, Word] | None = None
     """tagged: the attribute and value that mark a parameter as text; others are JSON. Else the schema decides."""
     nested: bool = False
     """tagged: parameters hold parameters."""
+    checks_keys: bool = False
+    """tagged: the markup is so like ordinary XML that it is a call only with the tool's own parameters."""
     cdata: bool = False
     """tagged: a value may be wrapped in `<![CDATA[...]]>`."""
     quote: str = ""

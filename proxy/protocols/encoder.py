@@ -47,4 +47,4 @@ class Encoder(ABC):
         return prefix + token(f"{self._context.request.seed}:{prefix}{number}", 24)
 
     def _word(self, finish: Finish) -> str | None:
-        return finish.word if finish.verbatim else self.finish_words[finish.reason or "length"]
+        return finish.word if finish.verbatim or finish.reason is None else self.finish_words[finish.reason]

@@ -3,7 +3,7 @@
 import json
 
 from tests.support import speech
-from tests.support.offline import mend, mend_whole, mender_for, run
+from tests.support.offline import exchange_for, mend, mend_whole, run
 from tests.support.transcripts import named
 
 TOOLS = {"f": {"x": "string"}}
@@ -41,9 +41,9 @@ def test_a_healthy_messages_stream_with_every_kind_of_block_is_untouched():
         stop(4),
         ending("tool_use"),
     ]
-    mender = mender_for("messages", tools=TOOLS)
-    assert run(mender, events) == b"".join(events)
-    assert not mender.ledger.counts
+    exchange = exchange_for("messages", tools=TOOLS)
+    assert run(exchange, events) == b"".join(events)
+    assert not exchange.tally
 
 
 def test_messages_blocks_are_opened_numbered_and_closed():
@@ -104,16 +104,15 @@ def test_unknown_responses_items_and_events_pass_through():
     events = [
         named(f"response.{kind}", sequence_number=number, **fields) for number, (kind, fields) in enumerate(values)
     ]
-    assert run(mender_for("responses"), events) == b"".join(events)
+    assert run(exchange_for("responses"), events) == b"".join(events)
 
 
 def test_a_queued_response_passes():
-    mender, body = (
-        mender_for("responses", stream=False),
+    exchange, body = (
+        exchange_for("responses", stream=False),
         json.dumps({"object": "response", "status": "queued", "output": []}).encode(),
     )
-    mender.read_whole(body)
-    assert mender.whole() == body
+    assert run(exchange, [body]) == body
 
 
 def test_an_error_in_any_form_becomes_the_protocols_own():

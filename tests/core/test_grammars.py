@@ -33,7 +33,7 @@ every_format = pytest.mark.parametrize("name", FORMATS)
 
 
 def test_every_built_in_format_has_a_writer_or_is_tested_below():
-    assert set(built_in_catalog().formats) - set(FORMATS) == {"mimo", "minicpm5", "kimi_k3_spaced"}
+    assert set(built_in_catalog().formats) - set(FORMATS) == {name for name, _, _ in SAMPLES} - set(FORMATS)
 
 
 @every_format
@@ -93,9 +93,14 @@ def test_quoted_markup_never_runs(name, frame):
     assert "count" in answer.text
 
 
-@pytest.mark.parametrize(
-    ("tool_format", "markup", "expected"),
-    [
+SAMPLES = [
+        ("gigachat3", 'function call<|role_sep|>\n{"name": "act", "arguments": {"text": "a"}}', "a"),
+        ("ergo", '<ctrl3>{"name": "act", "arguments": {"text": "a"}}<ctrl4>', "a"),
+        ("cohere_action", 'Action: ```json\n[{"tool_name": "act", "parameters": {"text": "a"}}]\n```', "a"),
+        ("functionary_v32", 'act\n{"text": "a"}', "a"),
+        ("spaced_harmony", '<|channel|> commentary to=functions.act<|message|> {"text": "a"}', "a"),
+        ("lfm2", "<|tool_call_start|>[act(text='a')]<|tool_call_end|>[act(text='a')]<|tool_call_end|>", "a"),
+        ("minicpm5", '<function name="act"><arguments><param name="text">a</param></arguments></function>', "a"),
         ("mimo", "<tool_call><function=act><parameter=text>\na\n</parameter></function></tool_call>", "\na\n"),
         ("minicpm5", '<function name="act"><param name="text"><![CDATA[a</param>]]></param></function>', "a</param>"),
         (
@@ -105,12 +110,13 @@ def test_quoted_markup_never_runs(name, frame):
             "<|close|> argument <|sep|> <|close|> call <|sep|> <|close|> tools <|sep|>",
             "a",
         ),
-    ],
-)
-def test_a_rule_names_the_format(tool_format, markup, expected):
-    assert says(markup, model="x", rule={"tool_format": tool_format}, tools=TOOLS).calls == [
-        ("act", {"text": expected})
     ]
+
+
+@pytest.mark.parametrize(("tool_format", "markup", "expected"), SAMPLES)
+def test_a_rule_names_the_format(tool_format, markup, expected):
+    answer = says(markup, model="x", rule={"tool_format": tool_format}, tools=TOOLS)
+    assert (answer.text, answer.calls) == ("", [("act", {"text": expected})])
 
 
 @pytest.mark.parametrize(

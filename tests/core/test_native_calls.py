@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import speech
 from tests.support.markup import hermes
-from tests.support.offline import mend, mend_whole, mender_for, run
+from tests.support.offline import exchange_for, mend, mend_whole, run
 from tests.support.speech import chat_stream
 from tests.support.transcripts import call
 
@@ -59,9 +59,9 @@ def test_arguments_that_are_not_whole_are_never_completed(arguments):
 
 
 def test_empty_arguments_stay_empty_where_a_parameter_is_required():
-    mender = mender_for()
-    mender.ask.tools = {"f": {"required": ["x"]}}
-    assert b'"{}"' not in run(mender, [chat_stream(call("", "f", "a"))])
+    exchange = exchange_for()
+    exchange.request.tools = {"f": {"required": ["x"]}}
+    assert b'"{}"' not in run(exchange, [chat_stream(call("", "f", "a"))])
 
 
 @pytest.mark.parametrize(
@@ -78,11 +78,11 @@ def test_empty_arguments_stay_empty_where_a_parameter_is_required():
     ],
 )
 def test_healthy_calls_stream_untouched(deltas):
-    mender = mender_for(tools=TOOLS)
+    exchange = exchange_for(tools=TOOLS)
     for event in (speech.chat_chunk({"role": "assistant"}), *map(speech.chat_chunk, deltas)):
-        assert mender.feed(event) == event
-    assert run(mender, [ending := speech.chat_chunk({}, "tool_calls") + speech.DONE]) == ending
-    assert not mender.ledger.counts
+        assert exchange.feed(event) == event
+    assert run(exchange, [ending := speech.chat_chunk({}, "tool_calls") + speech.DONE]) == ending
+    assert not exchange.tally
 
 
 @pytest.mark.parametrize(

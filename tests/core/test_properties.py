@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from tests.support import speech, transcripts, vocabulary
 from tests.support.hearing import hear
-from tests.support.offline import meaning, mender_for, run, say, say_whole
+from tests.support.offline import exchange_for, meaning, run, say, say_whole
 from tests.support.strategies import cuts
 
 healthy_tokens = st.lists(
@@ -42,7 +42,7 @@ def test_a_role_in_every_event_comes_once_and_changes_nothing_else(case, opener,
     expected = meaning(say_whole(text, **fields))
     del fields["cut"]
     body = speech.chat_stream(*({"role": "assistant", "content": piece} for piece in data.draw(cuts(text))))
-    sent = run(mender_for(**fields), [body])
+    sent = run(exchange_for(**fields), [body])
     assert (meaning(hear("chat", sent)), sent.count(b'"role"')) == (expected, 1)
 
 
@@ -50,7 +50,7 @@ def test_a_role_in_every_event_comes_once_and_changes_nothing_else(case, opener,
 def test_tcp_may_cut_anywhere(case, endpoint, data):
     text, fields = case
     body = b"".join(speech.events(endpoint, [text[:5], text[5:]], fields.pop("cut")))
-    sent = [run(mender_for(endpoint, **fields), reads) for reads in ([body], data.draw(cuts(body)))]
+    sent = [run(exchange_for(endpoint, **fields), reads) for reads in ([body], data.draw(cuts(body)))]
     assert hear(endpoint, sent[0]) == hear(endpoint, sent[1])
 
 
@@ -58,12 +58,11 @@ def test_tcp_may_cut_anywhere(case, endpoint, data):
 @given(tokens=healthy_tokens, cut=st.booleans())
 def test_a_healthy_response_goes_on_byte_for_byte(endpoint, tokens, cut):
     tokens = ["Well", *tokens]
-    events, mender = speech.events(endpoint, tokens, cut), mender_for(endpoint, tools=vocabulary.TOOLS)
-    assert run(mender, events) == b"".join(events)
-    assert not mender.ledger.counts
-    body, mender = speech.whole("chat", "".join(tokens), cut), mender_for(stream=False, tools=vocabulary.TOOLS)
-    mender.read_whole(body)
-    assert mender.whole() == body
+    events, exchange = speech.events(endpoint, tokens, cut), exchange_for(endpoint, tools=vocabulary.TOOLS)
+    assert run(exchange, events) == b"".join(events)
+    assert not exchange.tally
+    body, exchange = speech.whole("chat", "".join(tokens), cut), exchange_for(stream=False, tools=vocabulary.TOOLS)
+    assert run(exchange, [body]) == body
 
 
 @given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="<[]")), st.data())
@@ -77,7 +76,7 @@ def test_bytes_split_between_events_are_joined(text, data):
 def test_a_stream_that_breaks_off_is_an_error_after_its_text(endpoint, data):
     opening, *deltas, _ = speech.events(endpoint, ["one", " two <", "|"])
     body = opening + b"".join(deltas)
-    answer = hear(endpoint, run(mender_for(endpoint), [body[: data.draw(st.integers(0, len(body)))]]))
+    answer = hear(endpoint, run(exchange_for(endpoint), [body[: data.draw(st.integers(0, len(body)))]]))
     assert answer.error
     assert answer.finish is None
     assert answer.text in ("", "one", "one two <", "one two <|")
@@ -89,5 +88,5 @@ def test_a_stream_that_breaks_off_is_an_error_after_its_text(endpoint, data):
 def test_events_in_any_order_come_out_valid(endpoint, data):
     choices = transcripts.EVENTS[endpoint]
     events = data.draw(st.lists(st.sampled_from(choices), max_size=12)) + choices[-2:]
-    answer = hear(endpoint, run(mender_for(endpoint, tools=vocabulary.TOOLS), events))
+    answer = hear(endpoint, run(exchange_for(endpoint, tools=vocabulary.TOOLS), events))
     assert answer.error or answer.finish != "tool_calls" or all(isinstance(given, dict) for _, given in answer.calls)

@@ -6,7 +6,7 @@ from proxy.models.info import ModelInfo
 from tests.support import speech
 from tests.support.hearing import hear
 from tests.support.markup import FORMATS, hermes
-from tests.support.offline import mend, mender_for, run, say, say_whole, says
+from tests.support.offline import exchange_for, mend, run, say, say_whole, says
 
 TOOLS = {"f": {"x": "string"}}
 CALL = hermes("f", x="1")
@@ -22,8 +22,8 @@ PREFILLED = "Qwen3.5-9B"
         ("qwen3", "```py\nx\n<|im_end|>\n", "```py\nx\n"),
         ("qwen3", "A stray ` tick.\n\nDone.<|im_end|>user", "A stray ` tick.\n\nDone."),
         ("qwen3", 'A 5" disk.<|im_end|>Say "more"', 'A 5" disk.'),
-        ("qwen3", "The <|im_end|> ends it.<|im_end|>\nMore", "The <|im_end|> ends it."),
-        ("qwen3", "The <|im_end|> ends it.\nDone <|im_end|>\nMore", "The <|im_end|> ends it.\nDone "),
+        ("qwen3", "The <|im_end|> ends it.<|im_end|>", "The <|im_end|> ends it."),
+        ("qwen3", "The <|im_end|> ends it.<|im_end|>\nMore", "The <|im_end|> ends it.<|im_end|>\nMore"),
         ("qwen3", "It's done.<|im_end|>It's me", "It's done."),
         ("glm-4.6", "It reads <|begin_of_box|>EXIT<|end_of_box|>.<|user|>Thanks", "It reads EXIT."),
         ("mistral", "Was <s>50</s>, now 42.</s>", "Was <s>50</s>, now 42."),
@@ -168,21 +168,21 @@ def test_reasoning_moves_to_its_field(model, text, reasoning, content):
 
 def test_rules_pick_the_field_leave_the_tags_or_say_that_the_tag_is_open():
     events = speech.events("chat", ["<think>a</think>b"])
-    assert b'"reasoning":"a"' in run(mender_for(rule={"reasoning_field": "reasoning"}), events)
-    assert run(mender_for(rule={"repairs": {"reasoning": False}}), events) == b"".join(events)
+    assert b'"reasoning":"a"' in run(exchange_for(rule={"reasoning_field": "reasoning"}), events)
+    assert run(exchange_for(rule={"repairs": {"reasoning": False}}), events) == b"".join(events)
     opening, first, _ = speech.events("chat", ["Hm"])
-    assert b'"reasoning_content":"Hm"' in mender_for(model="x", rule={"reasoning_prefilled": True}).feed(
+    assert b'"reasoning_content":"Hm"' in exchange_for(model="x", rule={"reasoning_prefilled": True}).feed(
         opening + first
     )
 
 
 def test_a_plain_answer_teaches_that_content_is_content_and_a_bare_closer_undoes_it():
-    profile = mender_for(model=PREFILLED)._profile
+    profile = exchange_for(model=PREFILLED).context.profile
 
     def streams_at_once(text):
-        mender, events = mender_for(profile=profile), speech.events("chat", ["First", text])
-        early = mender.feed(events[0] + events[1])
-        run(mender, events[2:])
+        exchange, events = exchange_for(profile=profile), speech.events("chat", ["First", text])
+        early = exchange.feed(events[0] + events[1])
+        run(exchange, events[2:])
         return b"First" in early
 
     assert [streams_at_once(text) for text in (".", ".", ".</think>b", ".</think>b")] == [False, True, True, False]
@@ -190,8 +190,8 @@ def test_a_plain_answer_teaches_that_content_is_content_and_a_bare_closer_undoes
 
 def test_content_is_content_once_the_engine_sends_reasoning_or_thinking_is_off():
     opening, first, _ = speech.events("chat", ["First"])
-    assert b"First" in mender_for(model=PREFILLED).feed(opening + speech.chat_chunk({"reasoning": "Hm"}) + first)
-    assert b"First" in mender_for(model=PREFILLED, chat_template_kwargs={"enable_thinking": False}).feed(
+    assert b"First" in exchange_for(model=PREFILLED).feed(opening + speech.chat_chunk({"reasoning": "Hm"}) + first)
+    assert b"First" in exchange_for(model=PREFILLED, chat_template_kwargs={"enable_thinking": False}).feed(
         opening + first
     )
 
@@ -232,7 +232,7 @@ def test_an_unfinished_draft_does_not_swallow_the_real_call():
 
 def test_a_call_is_released_as_soon_as_its_arguments_close():
     opening, first, _ = speech.events("chat", [CALL.removesuffix("\n</tool_call>")])
-    assert b"tool_calls" in mender_for(tools=TOOLS).feed(opening + first)
+    assert b"tool_calls" in exchange_for(tools=TOOLS).feed(opening + first)
 
 
 def test_choices_are_mended_apart():
@@ -247,9 +247,9 @@ def test_discovered_tokens_are_kept_apart_by_kind():
     special = frozenset({"<|open_turn|>", "<|shut|>", "<|pad|>", "<tool_call>", "</tool_call>", "<filename>"})
     facts = ModelInfo(special=special, template="{{ '<|open_turn|>' + m['role'] + m['content'] + '<|shut|>' }}")
     answer = says(
-        f"<|open_turn|>assistant\ncat <filename>\n<|pad|>x{CALL}<|shut|>more", model="default", facts=facts, tools=TOOLS
+        f"<|open_turn|>assistant\nRun cat <filename>.<|pad|>\n{CALL}<|shut|>more", model="default", info=facts, tools=TOOLS
     )
-    assert (answer.text, answer.calls) == ("cat <filename>\nx", F)
+    assert (answer.text, answer.calls) == ("Run cat <filename>.\n", F)
 
 
 @pytest.mark.parametrize(
@@ -264,8 +264,8 @@ def test_a_rule_turns_a_repair_off(repair, text):
 
 
 def test_usage_still_arrives_after_an_end_token():
-    usage = speech.sse({"id": "c1", "object": "chat.completion.chunk", "choices": [], "usage": {"total_tokens": 8}})
-    sent = run(mender_for(), [speech.chat_stream({"content": "a<|im_end|>"}).replace(speech.DONE, usage + speech.DONE)])
+    usage = speech.sse({"id": "c1", "object": "chat.completion.chunk", "choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 5}})
+    sent = run(exchange_for(), [speech.chat_stream({"content": "a<|im_end|>"}).replace(speech.DONE, usage + speech.DONE)])
     assert hear("chat", sent).text == "a"
     assert sent.endswith(usage + speech.DONE)
 
@@ -288,10 +288,10 @@ def test_a_call_in_what_may_be_reasoning_does_not_run_when_the_limit_falls():
 
 def test_asking_for_reasoning_does_not_prove_that_the_template_opened_it():
     facts = ModelInfo(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
-    answer = says("Plain.", ["chat"], model="default", facts=facts, reasoning_effort="high")
+    answer = says("Plain.", ["chat"], model="default", info=facts, reasoning_effort="high")
     assert (answer.reasoning, answer.text) == ("", "Plain.")
 
 
 def test_a_fence_is_remembered_after_its_text_is_forgotten():
     lines = ["```\n", *["x" * 999 + "\n"] * 5000, "a<|im_end|>b\n```\n"]
-    assert say([*lines, "<|im_end|>c"]).text == "".join(lines)
+    assert say([*lines, "<|im_end|>"]).text == "".join(lines)

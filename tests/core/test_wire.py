@@ -4,10 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.wire.chunked import Dechunker, chunk
 from proxy.wire.json_scanner import JsonScanner, mend_value
 from tests.support import speech
-from tests.support.offline import mend, mend_whole, mender_for, run
+from tests.support.offline import exchange_for, mend, mend_whole, run
 from tests.support.speech import chat_stream
 from tests.support.strategies import cuts
 
@@ -43,7 +42,7 @@ def test_framing(body):
 
 
 def test_an_event_with_no_name_and_no_data_is_dropped():
-    assert run(mender_for(), [b"event\n\n" + BODY]) == BODY
+    assert run(exchange_for(), [b"event\n\n" + BODY]) == BODY
 
 
 @pytest.mark.parametrize(
@@ -70,7 +69,7 @@ def test_an_event_beyond_repair_is_an_error():
 
 
 def test_a_mended_event_keeps_unknown_fields_and_large_numbers():
-    sent = run(mender_for(), [speech.chat_chunk({"content": "a<|im_start|>b", "x": 1}, "stop", seed=10**30)])
+    sent = run(exchange_for(), [speech.chat_chunk({"content": "a<|im_start|>b", "x": 1}, "stop", seed=10**30)])
     assert b'"content":"ab","x":1' in sent
     assert b'"seed":%d' % 10**30 in sent
 
@@ -92,9 +91,3 @@ def test_invalid_escapes_are_literal(text, value):
     assert json.loads(mend_value(text)) == value
 
 
-@given(st.lists(st.binary(min_size=1) | st.just(b"\r\n0\r\n\r\n")), st.data())
-def test_chunks_cut_anywhere_give_their_bytes(parts, data):
-    dechunker, body = Dechunker(), b""
-    for read in data.draw(cuts(b"".join(map(chunk, parts)) + b"0;x=1\r\n\r\n")):
-        body += b"" if dechunker.ended else dechunker.feed(read)
-    assert (body, dechunker.ended, dechunker.broken) == (b"".join(parts), True, False)

@@ -8,8 +8,8 @@ from aiohttp import web
 from aioresponses import aioresponses
 
 from proxy.engines.discovery import MAX_ENTRIES, Discovery
-from proxy.engines.model_files import read_model_info
-from proxy.engines.probes import Prober
+from proxy.engines.model_files import info_from_tokenizer, read_model_info
+from proxy.engines.prober import Prober
 from tests.support.running_proxy import until
 
 RUNS_ON = "Hi.<|shut|>\n<|begin|>user\nMore"
@@ -17,6 +17,8 @@ RUNS_ON = "Hi.<|shut|>\n<|begin|>user\nMore"
 
 def replying(function):
     async def answer(request, received):
+        if request.content_type != "application/json":  # as vLLM does
+            return web.json_response({"error": {"message": "Unsupported Media Type"}}, status=400)
         return web.json_response(function(received.json))
 
     return answer
@@ -26,7 +28,8 @@ def be_a_tokenizing_engine(engine, detokenized_key):
     def tokenize(body):
         if "prompt" in body:
             return {"tokens": re.findall(r"<\|shut\|>|<\|begin\|>|.", body["prompt"])}
-        turns = "".join(f"<|begin|>{message['role']}\n{message['content']}<|shut|>\n" for message in body["messages"])
+        turns = json.dumps([body.get("tools"), [message.get("tool_calls") for message in body["messages"]]])
+        turns += "".join(f"<|begin|>{message['role']}\n{message['content']}<|shut|>\n" for message in body["messages"])
         thinks = body.get("chat_template_kwargs", {}).get("enable_thinking")
         return {"tokens": [turns, "<|begin|>assistant\n", "<think>\n" if thinks else "<think></think>"]}
 
@@ -69,7 +72,7 @@ async def test_discovery_is_cached_and_redone_when_the_model_changes(proxy, engi
     assert {answer.text for answer in await asyncio.gather(*(proxy.ask(model="default") for _ in range(20)))} == {"Hi."}
     assert [received.path for received in engine.received].count("/api/show") == 1
     be_ollama(engine, "<|other|>")
-    engine.says("New.<|other|>More")
+    engine.says("New.<|other|>\n<|begin|>user")
 
     async def has_learnt():
         return (await proxy.ask(model="default")).text == "New."
@@ -126,7 +129,7 @@ async def test_statuses_and_connection_errors_leave_a_bounded_cache(trouble):
                 known = await discovery.about_engine(
                     "http://127.0.0.1:1", str(number), lambda: Prober(session, "http://127.0.0.1:1", {}, {})
                 )
-                assert (known.kind, known.facts) == ("unknown", None)
+                assert (known.engine.kind, known.model) == ("unknown", None)
     assert len(discovery._entries) == MAX_ENTRIES
 
 
@@ -142,3 +145,16 @@ async def test_a_rules_tokenizer_folder_gives_the_whole_end_set(serve, engine, t
     engine.says(RUNS_ON)
     proxy = await serve(upstream=engine.url, models=[{"match": "*", "tokenizer": str(tmp_path)}])
     assert (await proxy.ask(model="default")).text == "Hi."
+
+
+async def test_a_failed_discovery_is_logged_once(proxy, engine):
+    engine.paths["/version"] = {"version": "1"}
+    for _ in range(3):
+        await proxy.ask(model="default")
+    await until(lambda: proxy.log.count("status=200") == 3)
+    assert proxy.log.count("Discovery failed") == 1
+
+
+def test_tokenizer_info_may_give_tokens_as_plain_strings():
+    info = info_from_tokenizer({"eos_token": "<|e|>", "additional_special_tokens": ["<|a|>"], "add_bos_token": False})
+    assert (info.special, info.declared_ends) == ({"<|e|>", "<|a|>"}, {"<|e|>"})

@@ -2,14 +2,15 @@ import asyncio
 import contextlib
 import json
 import sys
+import time
 from pathlib import Path
 
 import psutil
 import pytest
 
-from proxy.config.settings import EngineSpec
-from proxy.engines.fetch import choose_file
-from proxy.engines.presets import LaunchError, build_launch
+from proxy.config.settings import Settings
+from proxy.engines.fetch import choose_file, choose_projector
+from proxy.engines.presets import LaunchError, Order, Weights, build_launch, served_names
 from tests.support.running_proxy import WIREMEND, is_gone, run_command, until
 
 TOY = Path(__file__).parent.parent / "support" / "toy_engine.py"
@@ -121,10 +122,15 @@ async def test_the_model_list_joins_all_upstreams(serve, engine, new_engine):
     }
 
 
+def launch_of(weights=None, scratch=Path(), rules=(), **spec):
+    settings = Settings.model_validate({"engine": spec, "models": rules})
+    return build_launch(Order.of(settings, settings), 9, weights or Weights("m"), scratch)
+
+
 @pytest.mark.parametrize("preset", ["llama-cpp-python", "llama-server", "vllm", "sglang"])
 def test_presets_listen_on_loopback_and_take_gpus_and_arguments(preset, monkeypatch):
     monkeypatch.setenv("WIREMEND_API_KEYS", "secret")
-    launch = build_launch(EngineSpec(preset=preset, model="m", gpu=[0, 1], args="--x 'a; b'"), 9, "m", Path(), None)
+    launch = launch_of(preset=preset, model="m", gpu=[0, 1], args="--x 'a; b'")
     assert "--host 127.0.0.1 --port 9" in " ".join(launch.argv)
     assert (launch.argv[-2:], launch.env["CUDA_VISIBLE_DEVICES"]) == (["--x", "a; b"], "0,1")
     assert "WIREMEND_API_KEYS" not in launch.env
@@ -141,3 +147,75 @@ def test_a_repos_file_is_chosen_by_its_quantisation():
     assert [choose_file("r", files, quant) for quant in ("", "Q8_0")] == [files[4], files[3]]
     with pytest.raises(LaunchError, match="has no Q4_0"):
         choose_file("r", files, "Q4_0")
+
+
+def test_companion_files_are_never_taken_for_the_model_and_the_projector_comes_along():
+    files = ["imatrix-Q4_K_M.gguf", "mtp-m-Q4_K_M.gguf", "eagle3-m-Q4_K_M.gguf", "mmproj-F16.gguf", "m-Q8_0.gguf"]
+    assert (choose_file("r", files, ""), choose_projector(files)) == ("m-Q8_0.gguf", ["mmproj-F16.gguf"])
+    assert "p.gguf" in launch_of(Weights("m.gguf", "p.gguf"), preset="llama-server", model="m.gguf").argv
+
+
+def test_ollama_gets_every_shard(tmp_path):
+    shards = [tmp_path / f"m-0000{number}-of-00002.gguf" for number in (1, 2)]
+    for shard in shards:
+        shard.touch()
+    launch_of(Weights(str(shards[0])), tmp_path, preset="ollama", model=str(shards[0]))
+    assert all(shard.name in (tmp_path / "Modelfile").read_text() for shard in shards)
+
+
+@pytest.mark.parametrize("args", ["--served-model-name a b --x", "--served-model-name=a"])
+def test_requests_use_the_name_that_the_engines_arguments_give(args):
+    assert served_names(Settings.model_validate({"engine": {"preset": "vllm", "model": "m", "args": args}}).engine)[0] == "a"
+
+
+@pytest.mark.parametrize(("preset", "variable"), [("llama-server", "LLAMA_API_KEY"), ("vllm", "VLLM_API_KEY"), ("llama-cpp-python", "API_KEY")])
+def test_a_preset_gets_a_random_key_and_no_other_upstreams(preset, variable, monkeypatch):
+    monkeypatch.setenv("HOSTED_KEY", "secret")
+    rules = [{"match": "x", "upstream": "http://127.0.0.1:1", "upstream_key_env": "HOSTED_KEY"}]
+    first, second = (launch_of(rules=rules, preset=preset, model="m") for _ in range(2))
+    assert len({first.env[variable], second.env[variable]}) == 2
+    assert ("HOSTED_KEY" in first.env, first.env[variable] in " ".join(first.argv)) == (False, False)
+
+
+async def test_a_model_path_that_cannot_be_expanded_is_a_failed_start(serve):
+    proxy = await serve(engine={"preset": "llama-server", "model": "~no-such-user/x.gguf", "start": "on_first_use"})
+    assert "failed to start" in (await asyncio.wait_for(proxy.ask(), 10)).error
+
+
+async def test_a_reload_under_load_never_runs_two_engines(serve):
+    proxy = await serve(engine=toy("a"))
+
+    async def load():
+        while (answer := await proxy.ask(model="m")).text != "b:m":
+            assert answer.text == "a:m"
+
+    await proxy.ask()
+    asking, most = asyncio.gather(*(load() for _ in range(4))), 0
+    proxy.configure(engine=toy("b"))
+    while not asking.done():
+        most = max(most, len(toys(proxy)))
+        await asyncio.sleep(0.01)
+    await asking
+    assert most == 1
+
+
+@pytest.mark.parametrize("quirk", ["streams", "computes"])
+async def test_an_engine_that_serves_one_request_at_a_time_is_not_taken_for_hung(serve, quirk):
+    proxy = await serve(engine=toy("a", "serial", quirk, hang_timeout=0.8))
+    began, answer = time.monotonic(), await proxy.ask(model="m")
+    assert (answer.text, time.monotonic() - began > 2, "error:" in proxy.log) == ("a:m", True, False)
+
+
+async def test_an_engine_that_is_frozen_behind_a_healthy_front_is_restarted(serve):
+    proxy = await serve(engine=toy("a", "freezes", hang_timeout=0.8))
+    assert (await asyncio.wait_for(proxy.ask(model="m"), 30)).error
+    assert "has made no progress" in proxy.log
+
+
+async def test_a_preflight_starts_no_engine_and_names_no_model(serve):
+    proxy = await serve(api_keys=["k"], models=[{"match": name, "engine": toy(name, group="gpu")} for name in ("aa", "bb")])
+    asking = {"Origin": "http://localhost", "Access-Control-Request-Method": "POST"}
+    for model in ("bb", "none"):
+        async with proxy.session.options(f"{proxy.url}/x?model={model}", headers=asking) as response:
+            assert (response.status, await response.text()) == (204, "")
+    assert not proxy.descendants()

@@ -5,7 +5,7 @@ import zlib
 import pytest
 from yarl import URL
 
-from proxy.protocols.endpoints import ENDPOINTS
+from proxy.protocols.apis import APIS
 from tests.support.hearing import hear
 
 CHAT = "/v1/chat/completions"
@@ -21,7 +21,7 @@ async def post(proxy, path, body, **headers):
 
 async def test_invalid_text_gets_a_400_in_each_endpoints_shape(proxy, engine):
     faults = {BAD: "messages[0].content", b'{"prompt":"caf\xe9"}': "byte offset 14", b'{"prompt":"a"': "not valid JSON"}
-    for name, endpoint in ENDPOINTS.items():
+    for name, endpoint in APIS.items():
         for body, cause in faults.items():
             status, reply = await post(proxy, endpoint.path, body)
             assert status == 400

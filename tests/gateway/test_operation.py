@@ -6,10 +6,9 @@ import aiohttp
 import pytest
 
 from proxy.config.loader import load_settings
-from proxy.gateway.app import Gateway
 from proxy.gateway.log import Log
-from proxy.gateway.server import listen
-from proxy.repairs.text_reader import TextReader
+from proxy.gateway.main import listening
+from proxy.repairs.text.reader import TextReader
 from tests.support import speech
 from tests.support.fake_engine import stream
 from tests.support.hearing import hear
@@ -104,20 +103,18 @@ async def test_a_port_in_use_gets_a_message(engine):
     assert (status, "Cannot listen" in errors) == (2, True)
 
 
-async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, caplog):
+async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, tmp_path):
     def buggy(self, text, usual=TextReader.feed):
         return 1 / 0 if ">" in text else usual(self, text)
 
     monkeypatch.setattr(TextReader, "feed", buggy)
-    gateway = Gateway(Log())
-    gateway.configure(load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"}))
-    runner, answers = await listen(gateway), []
+    settings, answers = load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"}), []
     engine.says("abc<|im_end|>", "abc<|im_end|>", "fine")
-    for streams in (True, False, True):
-        url = f"http://127.0.0.1:{runner.addresses[0][1]}/v1/chat/completions"
-        async with aiohttp.request("POST", url, json=speech.request("chat", stream=streams)) as response:
-            answers.append(hear("chat", await response.read(), streams))
-    await runner.cleanup()
-    await gateway.close()
+    with (tmp_path / "log").open("w") as file:
+        async with listening(settings, None, lambda: settings, Log(file.fileno())) as server:
+            for streams in (True, False, True):
+                request = speech.request("chat", stream=streams)
+                async with aiohttp.request("POST", f"{server.url}/v1/chat/completions", json=request) as response:
+                    answers.append(hear("chat", await response.read(), streams))
     assert [bool(answer.error) for answer in answers] == [True, True, False]
-    assert caplog.text.count("A bug in wiremend") == 2
+    assert (tmp_path / "log").read_text().count("A bug in wiremend") == 2

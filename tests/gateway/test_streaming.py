@@ -87,7 +87,9 @@ async def test_all_that_the_engine_sent_before_it_died_reaches_a_slow_client(pro
     assert len(engine.generations) == 1
 
 
-async def test_a_request_that_the_engine_may_have_begun_is_not_repeated(proxy, engine):
+async def test_with_no_retries_a_request_that_the_engine_may_have_begun_is_not_repeated(serve, engine):
+    proxy = await serve(upstream=engine.url, models=[{"match": "*", "retries": 0}])
+
     async def hang_up(request, _):
         request.transport.close()
         return web.Response()

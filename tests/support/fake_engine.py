@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aiohttp import web
 from multidict import CIMultiDictProxy
 
-from proxy.protocols.endpoints import endpoint_at, normal_path
+from proxy.protocols.apis import api_at, normal_path
 from tests.support import speech
 
 
@@ -32,14 +32,14 @@ class FakeEngine:
 
     @property
     def generations(self):
-        return [one for one in self.received if one.method == "POST" and endpoint_at(normal_path(one.path))]
+        return [one for one in self.received if one.method == "POST" and api_at(normal_path(one.path))]
 
     def says(self, *texts):
         """Answer with each of `texts` in turn, and then keep to the last."""
         queue = list(texts)
 
         async def generate(request, received):
-            text, endpoint = queue.pop(0) if queue[1:] else queue[0], endpoint_at(normal_path(received.path)).name
+            text, endpoint = queue.pop(0) if queue[1:] else queue[0], api_at(normal_path(received.path)).name
             if b'"stream":true' not in received.body.replace(b" ", b""):
                 return web.Response(body=speech.whole(endpoint, text), content_type="application/json")
             tokens = [text[at : at + 3] for at in range(0, len(text), 3)]

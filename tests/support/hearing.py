@@ -3,11 +3,13 @@
 import json
 from dataclasses import dataclass, field
 
-_FINISHES = {
-    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "word", "completed"), "stop"),
-    **dict.fromkeys(("length", "max_tokens", "limit", "incomplete"), "length"),
-    **dict.fromkeys(("tool_calls", "tool_use"), "tool_calls"),
-}
+# Each protocol's own words, and no other's.
+_CHAT_WORDS = {word: word for word in ("stop", "length", "tool_calls", "content_filter", "function_call")}
+_MESSAGES_WORDS = {"end_turn": "stop", "stop_sequence": "stop", "max_tokens": "length", "tool_use": "tool_calls"}
+_MESSAGES_WORDS |= {word: word for word in ("refusal", "pause_turn")}
+_RESPONSES_WORDS = {"completed": "stop", "incomplete": "length", "queued": "queued"}
+_OLLAMA_WORDS = {word: word for word in ("stop", "length", "load", "unload")}
+_LLAMACPP_WORDS = {"eos": "stop", "word": "stop", "limit": "length"}
 
 
 @dataclass
@@ -18,6 +20,8 @@ class Answer:
     finish: str | None = None
     error: str | None = None
     ids: list = field(default_factory=list, compare=False)
+    usage: tuple | None = field(default=None, compare=False)  # tokens in, with cached ones, and out
+    response_ids: set = field(default_factory=set, compare=False)
 
     @property
     def calls(self):
@@ -30,9 +34,11 @@ class Answer:
         self.ids.append(call_id)
         self.raw_calls.append([name, ""])
 
-    def finish_with(self, word):
+    def finish_with(self, word, words):
         assert self.finish is None, "two finish reasons"
-        self.finish = _FINISHES.get(word, word)
+        self.finish = words[word]
+        if self.finish == "stop" and self.raw_calls and "tool_calls" not in words.values():
+            self.finish = "tool_calls"
 
 
 def load(text):
@@ -49,7 +55,7 @@ def sse_events(body):
     assert not rest.strip(), f"an unfinished event: {rest!r}"
     for block in blocks:
         fields = [line.partition(":")[::2] for line in block.split("\n") if line and not line.startswith(":")]
-        assert {key for key, _ in fields} <= {"event", "data"}
+        assert {key for key, _ in fields} <= {"event", "data", "id", "retry"}
         if data := "\n".join(value for key, value in fields if key == "data").strip():
             yield next((value.strip() for key, value in reversed(fields) if key == "event"), None), data
 
@@ -57,7 +63,8 @@ def sse_events(body):
 def hear(endpoint, body, stream=True, choice=0):
     if endpoint.startswith("ollama"):
         return _ollama([load(line) for line in (body.decode().splitlines() if stream else [body])])
-    if not stream and (value := load(body)).get("error"):
+    if (not stream or body.startswith(b"{")) and (value := load(body)).get("error"):
+        assert (value.get("type") == "error") == (endpoint == "messages")
         return Answer(error=value["error"]["message"])
     if endpoint in ("messages", "responses"):
         reader = _messages if endpoint == "messages" else _responses
@@ -98,7 +105,11 @@ def _chat(data, stream):
                     assert not (call.get("id") or call["function"].get("name"))
                 answer.raw_calls[index][1] += call["function"].get("arguments") or ""
             if choice.get("finish_reason") is not None:
-                answer.finish_with(choice["finish_reason"])
+                answer.finish_with(choice["finish_reason"], _CHAT_WORDS)
+        if chunk.get("usage"):
+            answers[0].usage = chunk["usage"]["prompt_tokens"], chunk["usage"]["completion_tokens"]
+        if answers.get(0) and "id" in chunk:
+            answers[0].response_ids.add(chunk["id"])
     assert data[-1] == "[DONE]" or not stream
     assert all(answer.finish for answer in answers.values())
     return answers
@@ -113,7 +124,7 @@ def _llamacpp(chunks):
             return answer
         answer.text += chunk["content"]
         if chunk["stop"]:
-            answer.finish_with(chunk["stop_type"])
+            answer.finish_with(chunk["stop_type"], _LLAMACPP_WORDS)
     assert answer.finish
     return answer
 
@@ -132,9 +143,8 @@ def _ollama(lines):
         for function in (call["function"] for call in said.get("tool_calls") or []):
             answer.raw_calls.append([function["name"], json.dumps(dict(function["arguments"]))])
         if line["done"]:
-            answer.finish_with(
-                "tool_calls" if answer.raw_calls and line["done_reason"] == "stop" else line["done_reason"]
-            )
+            answer.finish_with(line["done_reason"], _OLLAMA_WORDS)
+            answer.usage = line.get("prompt_eval_count"), line.get("eval_count")
     assert answer.finish
     return answer
 
@@ -168,7 +178,7 @@ def _messages(events, message):
         elif kind == "message_delta":
             assert not open_blocks
             assert "output_tokens" in event["usage"]
-            message |= event["delta"]
+            message |= event["delta"] | {"usage": message["usage"] | event["usage"]}
     answer = Answer(error=error)
     for block in message["content"] if message else ():
         answer.text += block.get("text", "")
@@ -177,13 +187,16 @@ def _messages(events, message):
             answer.open_call(block["id"], block["name"])
             answer.raw_calls[-1][1] = block.get("partial_json") or json.dumps(dict(block["input"]))
     if not error:
-        answer.finish_with(message["stop_reason"])
+        answer.finish_with(message["stop_reason"], _MESSAGES_WORDS)
+        usage = message["usage"]
+        answer.usage = usage["input_tokens"] + (usage.get("cache_read_input_tokens") or 0), usage["output_tokens"]
     return answer
 
 
 def _item_text(item):
     parts = (item.get("summary") or []) + (item.get("content") or [])
-    return item.get("arguments", "") + "".join(part.get("text", "") for part in parts)
+    arguments = item["arguments"] if item["type"] == "function_call" else item.get("input", "")
+    return arguments + "".join(part.get("text", "") for part in parts)
 
 
 def _responses(events, response):
@@ -208,7 +221,7 @@ def _responses(events, response):
         assert index not in closed
         assert items[index]["id"] == (event.get("item_id") or event["item"]["id"])
         key = index, "summary_index" not in event, event.get("content_index", event.get("summary_index", -1))
-        if kind.endswith("part.added") or (kind == "output_item.added" and "arguments" in event["item"]):
+        if kind.endswith("part.added") or (kind == "output_item.added" and event["item"]["type"].endswith("_call")):
             parts[key] = ""
         elif kind.endswith(".delta"):
             parts[key] += event["delta"]
@@ -216,7 +229,7 @@ def _responses(events, response):
             closed[index] = _item_text(event["item"])
             assert closed[index] == "".join(text for at, text in sorted(parts.items()) if at[0] == index)
         elif kind.endswith(".done"):
-            assert event.get("part", event).get("text", event.get("arguments", "")) == parts.get(key, "")
+            assert event.get("part", event).get("text", event.get("arguments", event.get("input", ""))) == parts.get(key, "")
     if events and not error:
         assert [_item_text(item) for item in response["output"]] == [closed[index] for index in range(len(items))]
         assert [item.get("call_id") for item in response["output"]] == [item.get("call_id") for item in items]
@@ -227,10 +240,10 @@ def _responses(events, response):
             answer.raw_calls[-1][1] = item["arguments"]
         elif item["type"] == "reasoning":
             answer.reasoning += _item_text(item)
-        else:
+        elif item["type"] == "message":
             answer.text += _item_text(item)
     if not error:
-        answer.finish_with(
-            "tool_calls" if answer.raw_calls and response["status"] == "completed" else response["status"]
-        )
+        answer.finish_with(response["status"], _RESPONSES_WORDS)
+        answer.usage = response.get("usage") and (response["usage"]["input_tokens"], response["usage"]["output_tokens"])
+    answer.response_ids = {event["response"].get("id") for event in events or () if "response" in event}
     return answer

@@ -101,6 +101,31 @@ FORMATS = {
     "hunyuan_a13b": ("Hunyuan-A13B", lambda n, a: f"<tool_calls>[{_object(n, a)}]</tool_calls>"),
     "cohere": ("command-a", lambda n, a: f"<|START_ACTION|>[{_object(n, a, 'tool_name', 'parameters')}]<|END_ACTION|>"),
     "apertus": ("any", lambda n, a: f"<|tools_prefix|>[{_json({n: a})}]<|tools_suffix|>"),
+    "wrapped_json": ("qwen2.5-coder:7b", lambda n, a: f"<tools>\n{_object(n, a)}\n</tools>"),
+    "granite_20b": ("granite-20b-functioncalling", lambda n, a: f"<function_call> {_object(n, a)}"),
+    "gigachat31": ("GigaChat3-10B", lambda n, a: f"<|function_call|>{_object(n, a)}"),
+    "lfm2_json": ("LFM2-1.2B", lambda n, a: f"<|tool_call_start|>[{_object(n, a)}]<|tool_call_end|>"),
+    "k2_horizon_json": ("K2-Horizon", lambda n, a: f"<ifm|tool_calls><ifm|tool_call>{_object(n, a)}</ifm|tool_call></ifm|tool_calls>"),
+    "k2_horizon": (
+        "K2-Horizon",
+        lambda n, a: f"<ifm|tool_calls><ifm|tool_call>{n}"
+        + _each(a, lambda k, v: f"<ifm|arg_key>{k}</ifm|arg_key><ifm|arg_value>{_raw(v)}</ifm|arg_value>")
+        + "</ifm|tool_call></ifm|tool_calls>",
+    ),
+    "step3": (
+        "stepfun-ai/step3",
+        lambda n, a: f'<｜tool_calls_begin｜><｜tool_call_begin｜>function<｜tool_sep｜><steptml:invoke name="{n}">'
+        + _each(a, lambda k, v: f'<steptml:parameter name="{k}">{_raw(v)}</steptml:parameter>')
+        + "</steptml:invoke><｜tool_call_end｜><｜tool_calls_end｜>",
+    ),
+    "plamo3": (
+        "plamo-3",
+        lambda n, a: (
+            f"<|plamo:begin_tool_requests:plamo|><|plamo:begin_tool_request:plamo|><|plamo:begin_tool_name:plamo|>{n}"
+            f"<|plamo:end_tool_name:plamo|><|plamo:begin_tool_arguments:plamo|><|plamo:msg|>{_json(a)}"
+            "<|plamo:end_tool_arguments:plamo|><|plamo:end_tool_request:plamo|><|plamo:end_tool_requests:plamo|>"
+        ),
+    ),
     "deepseek_v3": (
         "DeepSeek-V3",
         lambda n, a: _DEEPSEEK.format(f"function<｜tool▁sep｜>{n}\n```json\n{_json(a)}\n```"),

@@ -1,54 +1,99 @@
 """Runs the core without sockets."""
 
+import json
+
 from proxy.config.loader import built_in_catalog
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Limits, Rule
-from proxy.protocols.endpoints import ENDPOINTS
-from proxy.protocols.mender import Mender
-from proxy.protocols.requests import read_ask
-from proxy.wire.failure import Failure
+from proxy.exchange.attempt import Attempt
+from proxy.exchange.engine_info import EngineInfo
+from proxy.exchange.exchange import Exchange
+from proxy.protocols.apis import APIS
 from tests.support import speech
-from tests.support.hearing import Answer, hear
+from tests.support.hearing import hear
+
+TRANSLATED = {"protocol": "chat"}
 
 
-def mender_for(endpoint="chat", rule=None, facts=None, profile=None, **fields):
-    request, protocol = speech.request(endpoint, **fields), ENDPOINTS[endpoint].protocol
-    rule = Rule.model_validate({"match": "*"} | (rule or {}))
-    profile = profile or build_profile(built_in_catalog(), rule, request["model"], facts, Limits())
-    return Mender(protocol, read_ask(request, speech.dump(request), protocol), profile)
+def exchange_for(endpoint="chat", rule=None, info=None, profile=None, engine=None, status=200, request=None, **fields):
+    """Return an exchange whose first response has begun. It asks the engine once, unless its rule gives `retries`."""
+    request = request or speech.request(endpoint, **fields)
+    rule = Rule.model_validate({"match": "*", "retries": 0} | (rule or {}))
+    exchange = Exchange(APIS[endpoint], request, speech.dump(request))
+    exchange.start(profile or build_profile(built_in_catalog(), rule, request["model"], info, Limits()), engine or EngineInfo())
+    if status and exchange.step:
+        exchange.begin(status)
+    return exchange
 
 
-def run(mender, reads):
-    sent = b"".join([*map(mender.feed, reads), mender.close()])
-    if abort := mender.abort:
-        sent += mender.rescue(abort.finish(None, mender.ask.token_limit) if abort.is_whole(streamed=True) else None)
-    return sent
+def run(exchange, reads, intact=True):
+    """Return the client's bytes. If the engine is asked again, it says the same."""
+    sent = []
+    while step := exchange.step:
+        if not isinstance(step, Attempt):
+            sent.append(exchange.answer_question({}))
+            continue
+        if not step.status:
+            exchange.begin(200)
+        sent += [exchange.feed(data) for data in reads if exchange.step is step]
+        if exchange.step is step:
+            sent.append(exchange.close(intact=intact))
+    return exchange.reply.whole.body if exchange.reply.whole else b"".join(sent)
+
+
+class Talk:
+    """An exchange with an engine that gives each of `responses` in turn, and then keeps to the last.
+
+    A response is a text for the model to say, a body, `(status, body)`, `Broken(body)`, or a function of the request.
+    """
+
+    def __init__(self, *responses, endpoint="chat", rule=None, questions=None, **fields):
+        exchange = self.exchange = exchange_for(endpoint, {"retries": 2} | (rule or {}), status=0, **fields)
+        self.requests, self.endpoints, sent = [], [], []
+        while step := exchange.step:
+            if not isinstance(step, Attempt):
+                sent.append(exchange.answer_question(questions(*step) if questions else {}))
+                continue
+            self.requests.append(json.loads(step.request.body))
+            self.endpoints.append(step.request.api.name)
+            response = responses[min(len(self.requests), len(responses)) - 1]
+            response = response(self.requests[-1]) if callable(response) else response
+            status, body = response if type(response) is tuple else (200, response)
+            if isinstance(body, str):
+                name, tokens = step.request.api.name, [body[at : at + 4] for at in range(0, len(body), 4)]
+                body = b"".join(speech.events(name, tokens)) if step.request.streams else speech.whole(name, body)
+            exchange.begin(status)
+            sent.append(exchange.feed(speech.dump(body) if isinstance(body, dict) else body))
+            if exchange.step is step:
+                sent.append(exchange.close(intact=not isinstance(body, Broken)))
+        whole = exchange.reply.whole
+        self.status, self.body = (whole.status, whole.body) if whole else (200, b"".join(sent))
+        self.answer, self.repairs = hear(endpoint, self.body, stream=whole is None), set(exchange.tally)
+
+
+class Broken(bytes):
+    """A body after which the connection breaks."""
 
 
 def mend(body, endpoint="chat", choice=0, **fields):
     """Mend a stream in one read and byte by byte, which must agree."""
-    answers = [
-        hear(endpoint, run(mender_for(endpoint, **fields), reads), choice=choice) for reads in ([body], _each(body))
-    ]
+    answers = [hear(endpoint, run(exchange_for(endpoint, **fields), reads), choice=choice) for reads in ([body], _each(body))]
     assert answers[0] == answers[1]
     return answers[0]
 
 
 def say(pieces, endpoint="chat", cut=False, **fields):
-    return hear(endpoint, run(mender_for(endpoint, **fields), speech.events(endpoint, pieces, cut)))
+    exchange = exchange_for(endpoint, **fields)
+    return hear(endpoint, run(exchange, speech.events(exchange.step.request.api.name, pieces, cut)))
 
 
 def say_whole(text, endpoint="chat", cut=False, **fields):
-    return mend_whole(speech.whole(endpoint, text, cut), endpoint, **fields)
+    exchange = exchange_for(endpoint, stream=False, **fields)
+    return hear(endpoint, run(exchange, [speech.whole(exchange.step.request.api.name, text, cut)]), stream=False)
 
 
 def mend_whole(body, endpoint="chat", **fields):
-    mender = mender_for(endpoint, stream=False, **fields)
-    mender.read_whole(body)
-    try:
-        return hear(endpoint, mender.whole(), stream=False)
-    except Failure as failure:
-        return Answer(error=failure.message)
+    return hear(endpoint, run(exchange_for(endpoint, stream=False, **fields), [body]), stream=False)
 
 
 def meaning(answer):
@@ -59,11 +104,7 @@ def says(text, endpoints=speech.CHAT_STYLE, **fields):
     """Return the answer to `text`, which must be the same on each endpoint, whole, by character and not streamed."""
     first = say([text], endpoints[0], **fields)
     for endpoint in endpoints:
-        for answer in (
-            say([text], endpoint, **fields),
-            say(list(text), endpoint, **fields),
-            say_whole(text, endpoint, **fields),
-        ):
+        for answer in (say([text], endpoint, **fields), say(list(text), endpoint, **fields), say_whole(text, endpoint, **fields)):
             assert meaning(answer) == meaning(first), endpoint
     return first
 

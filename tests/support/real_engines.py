@@ -13,11 +13,11 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from proxy.config.overrides import STARTER
 from proxy.engines.fetch import fetch
 from proxy.engines.starter import FILES, convert
 from tests.support.running_proxy import free_port, missing, need_program
 
+SMOL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-350m"
 _RENAMED_TEMPLATE = (
     "{{ range .Messages }}<|turn_start|>{{ .Role }}\n{{ .Content }}<|turn_end|>\n{{ end }}<|turn_start|>assistant\n"
 )
@@ -39,13 +39,13 @@ def _markers_get_unknown_names(entries):
 @cache
 def model_file(variant=None):
     try:
-        plain = fetch(STARTER)
-        if variant is None:
+        plain = fetch(GRANITE if variant == "granite" else SMOL)[0]
+        if variant in (None, "granite"):
             return plain
         target = plain.with_name(f"test-{variant}.gguf")
         if not target.exists():
             alter = {"byte": _full_stops_become_a_lone_byte, "renamed": _markers_get_unknown_names}[variant]
-            convert(Path(snapshot_download(STARTER, allow_patterns=FILES)), target, alter)
+            convert(Path(snapshot_download(SMOL, allow_patterns=FILES)), target, "SmolLM2 135M Instruct", alter)
     except OSError as error:
         missing(f"the starter model can't be downloaded: {error}")
     return target

@@ -14,7 +14,7 @@ import psutil
 import pytest
 import yaml
 
-from proxy.protocols.endpoints import ENDPOINTS
+from proxy.protocols.apis import APIS
 from tests.support import speech
 from tests.support.hearing import hear
 
@@ -89,7 +89,7 @@ class RunningProxy:
     def post(self, endpoint="chat", headers=None, **fields):
         headers = {"Content-Type": "application/json"} | (headers or {})
         return self.session.post(
-            self.url + ENDPOINTS[endpoint].path, data=speech.dump(speech.request(endpoint, **fields)), headers=headers
+            self.url + APIS[endpoint].path, data=speech.dump(speech.request(endpoint, **fields)), headers=headers
         )
 
     async def ask(self, endpoint="chat", **fields):

@@ -2,9 +2,9 @@
 
 import json
 
-from proxy.protocols.endpoints import ENDPOINTS
+from proxy.protocols.apis import APIS
 
-ALL = tuple(ENDPOINTS)
+ALL = tuple(APIS)
 CHAT_STYLE = ("chat", "messages", "responses", "ollama_chat")
 QWEN = "Qwen/Qwen3-8B"
 DONE = b"data: [DONE]\n\n"
@@ -21,7 +21,7 @@ def sse(value, named=False):
 
 def request(endpoint, model=QWEN, stream=True, tools=None, prompt="Hello", **fields):
     body = {"model": model, "stream": stream}
-    if ENDPOINTS[endpoint].protocol.raw:
+    if APIS[endpoint].is_raw:
         body["prompt"] = prompt
     elif endpoint == "responses":
         body["input"] = prompt
@@ -64,7 +64,7 @@ def whole(endpoint, text, cut=False):
 
 
 def content_type(endpoint):
-    return ENDPOINTS[endpoint].protocol.style.value
+    return APIS[endpoint].style.value
 
 
 def _chat(pieces, cut):

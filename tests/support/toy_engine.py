@@ -25,12 +25,18 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def do_POST(self):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        time.sleep(0.1)
+        time.sleep(3600 if "freezes" in quirks else 0.1)
         choice = {"message": {"role": "assistant", "content": f"{name}:{asked['model']}"}, "finish_reason": "stop"}
         self.send_response(200)
         self.end_headers()
+        until = time.monotonic() + 2.5
+        while time.monotonic() < until and {"streams", "computes"} & set(quirks):
+            if "streams" in quirks:
+                self.wfile.write(b": working\n\n")
+                time.sleep(0.1)
         self.wfile.write(json.dumps({"choices": [choice]}).encode())
 
 
-http.server.ThreadingHTTPServer.request_queue_size = 128
-http.server.ThreadingHTTPServer(("127.0.0.1", int(port)), Handler).serve_forever()
+server = http.server.HTTPServer if "serial" in quirks else http.server.ThreadingHTTPServer
+server.request_queue_size = 128
+server(("127.0.0.1", int(port)), Handler).serve_forever()

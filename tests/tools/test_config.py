@@ -5,9 +5,9 @@ import jsonschema
 import pytest
 import yaml
 
+from bench.write_schema import ROOT, generated_files
 from proxy.config.loader import ConfigError, catalog_of, load_settings
 from proxy.config.profiles import build_profile
-from tests.rigs.write_schema import ROOT, generated_files
 from tests.support.offline import says
 from tests.support.running_proxy import WIREMEND, run_command
 
@@ -34,7 +34,7 @@ def load(tmp_path, text):
         ),
         ("models:\n  - {match: a, missing_finish: stopp}", "Did you mean 'stop'?"),
         ("models:\n  - family: glm-5", "w.yaml:2: models[0].match: this key is required."),
-        ("models:\n  - match: *qwen", "put globs and tokens in quotes"),
+        ("models:\n  - match: *qwen", "put keys, globs and tokens in quotes"),
         ("models:\n\t- match: a", "Indent with spaces"),
         ("models: [{match: a, stop: [yes]}]", "put it in quotes"),
         ("engine: {command: llama-server}", "needs ${PORT}"),

@@ -10,7 +10,7 @@ import kubernetes_validate
 import pytest
 import yaml
 
-from tests.rigs.write_schema import ROOT
+from bench.write_schema import ROOT
 from tests.support import speech
 from tests.support.fake_engine import stream
 from tests.support.running_proxy import free_port, need_program, run_command, until

@@ -39,9 +39,10 @@ async def test_a_file_that_is_no_response_gets_a_message(data):
 
 
 async def test_a_capture_of_format_version_1_still_replays():
-    _, mended, _ = await replay((Path(__file__).parent / "capture-v1.json").read_bytes())
+    _, mended, report = await replay((Path(__file__).parent / "capture-v1.json").read_bytes())
     answer = hear("chat", mended.encode())
     assert (answer.reasoning, answer.text, answer.calls) == ("Hm.", "é", [("f", {"x": "1"})])
+    assert "⟦reasoning: <think>⟧Hm.⟦reasoning: </think>⟧" in report
 
 
 async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve, engine):
@@ -51,6 +52,8 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
     async def refuse(request, _):
         return web.json_response(abort, status=500)
 
+    engine.says(hermes("nope"), hermes("f"))
+    second_try = engine.generate
     engine.says(f"<think>a</think>{hermes('f')}")
     broken = speech.events("chat", ["a\udce2", "\udc9c <"])[:-1]
     for number, (generate, streams) in enumerate(
@@ -59,6 +62,7 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
             (engine.generate, False),
             (lambda request, _: stream(request, *broken), True),
             (refuse, False),
+            (second_try, True),
         ],
         1,
     ):
@@ -66,7 +70,7 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
         async with proxy.post(stream=streams, tools={"f": {}}, headers={"Authorization": "Bearer hunter2"}) as response:
             got = await response.text()
         await until(lambda number=number: proxy.log.count("status=") == number)
-        latest = json.loads((await proxy.get("/_wiremend/ui/state"))[1])["recent"][0]
+        latest = json.loads((await proxy.get("/_wiremend/ui/state"))[1])["requests"][0]
         _, capture = await proxy.get(f"/_wiremend/ui/captures/{latest['id']}")
         _, mended, report = await replay(capture.encode())
         assert (mended, SAME in report, "hunter2" in capture) == (got, True, False)
@@ -78,3 +82,17 @@ async def test_doctor_names_an_unknown_marker_and_suggests_its_rule(engine):
     assert (status, "not mendable" in out, "stop:\n  - <|shut|>" in out) == (1, True, True)
     status, _, errors = await run_command(*WIREMEND, "doctor", f"127.0.0.1:{free_port()}")
     assert (status, "could not be probed" in errors) == (2, True)
+
+
+async def test_doctor_says_how_each_agents_request_fares(engine):
+    async def lacks(request, _):
+        return web.json_response({"detail": "Not Found"}, status=404)
+
+    async def verdicts():
+        report = json.loads((await run_command(*WIREMEND, "doctor", engine.url, "--json"))[1])
+        return {finding["check"]: finding["verdict"] for finding in report["agents"]}
+
+    engine.paths["/v1/messages"] = lacks
+    assert await verdicts() == {"Claude Code": "mended by wiremend", "Codex": "fine", "opencode": "fine"}
+    engine.paths["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
+    assert set((await verdicts()).values()) == {"context too small"}

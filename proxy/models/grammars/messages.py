@@ -22,6 +22,7 @@ def read_header(cursor: Cursor, row: Format) -> Reading[Header]:
         mark = yield from cursor.accept(*marks)
         if mark in row.header_ends:
             assert mark
+            cursor.at += len((yield from cursor.peek_any((row.trim,))) or "") if row.trim else 0
             return _meaning(row, mark, words)
         if mark is None:
             yield from cursor.skip_space()
@@ -44,5 +45,5 @@ def _meaning(row: Format, end: str, words: list[str]) -> Header:
     recipient = next((name for name in recipients if name != "assistant"), None)
     if recipient and recipient not in row.channels:
         return Header(None, recipient)
-    channel = recipient or next((word for word in words if word in row.channels), "")
+    channel = recipient or next((word for word in reversed(words) if word in row.channels), "")
     return Header(row.channels.get(channel, "content"))

@@ -49,6 +49,10 @@ def read_tagged(attempt: Attempt) -> Reading[ParsedCall]:
             text, is_doubtful = yield from _raw_value(cursor, row)
             parameters.append(_Parameter(key, text, attributes))
     members += [(found.key, _json_of(found, row, shape)) for found in _with_unclosed(parameters, row, shape)]
+    wrapped = codec.object_in(parameters[0].text) if row.checks_keys and len(parameters) == 1 else None
+    keys = {key for key, _ in members}.union(wrapped or ())
+    if row.checks_keys and keys - shape.keys() and shape.required() - keys:
+        raise Mismatch
     return attempt.call(json_object(members))._replace(is_doubtful=is_doubtful)
 
 
@@ -63,7 +67,7 @@ def _next_parameter(attempt: Attempt, shape: Shape) -> Reading[tuple[str, dict[s
         yield from cursor.accept(*[tag.open] * (not row.nested))
     attempt.committed = True
     key, attributes = yield from _head(cursor, tag)
-    if tag.value:
+    if tag.value or len(tag.name_end[0]) > len('">\n'):  # a whole tag, and no part of a value
         yield from cursor.accept(*tag.name_end)
     if tag.skip and (yield from cursor.accept(tag.skip[0])):
         yield from cursor.until(tag.skip[1:])
@@ -139,6 +143,8 @@ def _raw_value(cursor: Cursor, row: Format) -> Reading[tuple[str, bool]]:
     parts: list[str] = []
     if row.cdata and (yield from cursor.peek_any((_CDATA_OPEN,), (yield from cursor.gap()))):
         parts += yield from cursor.until((_CDATA_CLOSE,))
+        if (yield from cursor.peek_any(row.call.close, (yield from cursor.gap()))):
+            return "".join(parts), False
     while True:
         try:
             text, closer = yield from cursor.until(tag.close)
@@ -175,7 +181,7 @@ def _value_before_outer_closer(cursor: Cursor, row: Format, start: int) -> Readi
     if any(closer in rest[: found.start()] for closer in row.parameter.close):
         raise Mismatch
     cursor.at += found.start()
-    return rest[: found.start()]
+    return rest[: found.start()].removesuffix("\n")  # the line end belongs to the tag that follows
 
 
 @lru_cache(maxsize=256)
@@ -189,6 +195,8 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
     tag, given = row.parameter, {parameter.key for parameter in parameters}
     for parameter in parameters:
         key, text, attributes = parameter
+        if _lacks_an_opener(text, tag, shape.keys() - given):
+            raise Mismatch
         if tag.open not in text or (row.cdata and text.lstrip().startswith(_CDATA_OPEN)):
             yield parameter
             continue
@@ -209,11 +217,20 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
                 start = found.end()  # the opening tag came twice
             elif is_missing and not holds_closer:
                 given.add(inner)
-                yield _Parameter(key, text[start : found.start()], attributes)
+                yield _Parameter(key, text[start : found.start()].removesuffix("\n"), attributes)
                 key, start, attributes = inner, found.end(), inner_attributes
             elif is_missing or (not holds_closer and (tag.value or text.startswith("\n", found.start() - 1))):
                 raise Mismatch
         yield _Parameter(key, text[start:], attributes)
+
+
+def _lacks_an_opener(text: str, tag: Tag, missing_keys: set[str]) -> bool:
+    """The value seems to be two: a closer in it closes nothing, and a new line, a key or a JSON value follows that."""
+    first, closer, rest = text.partition(tag.close[0])
+    if not (closer and missing_keys) or first.lstrip().startswith(_CDATA_OPEN) or _has_open_tag(first, tag):
+        return False
+    head, name_end, _ = rest[:LOOKAHEAD].partition(tag.name_end[0])
+    return rest.startswith("\n") or codec.is_json(rest) or bool(name_end and missing_keys & set(NAME.findall(head)))
 
 
 @lru_cache(maxsize=256)

@@ -41,12 +41,18 @@ class Shape:
             found.update(name for name in (declared if isinstance(declared, list) else [declared]) if type(name) is str)
             values = [branch["const"]] if "const" in branch else branch.get("enum")
             found.update(_TYPE_OF.get(type(value), "string") for value in (values if isinstance(values, list) else []))
+            if declared is None:
+                found.update(name for key, name in (("items", "array"), ("properties", "object")) if key in branch)
             if branch.get("nullable") is True:
                 found.add("null")
         return found
 
     def keys(self) -> set[str]:
         return {key for branch in self._branches for key in as_object(branch.get("properties"))}
+
+    def required(self) -> set[str]:
+        listed = self._schema.get("required")
+        return {key for key in listed if type(key) is str} if isinstance(listed, list) else set()
 
     def member(self, key: str) -> "Shape":
         members = (as_object(it.get("properties")).get(key, it.get("additionalProperties")) for it in self._branches)

@@ -144,6 +144,8 @@ class ResponsesEncoder(BlockEncoder):
         shape = part.shape
         if event is None or event.name != shape.delta:
             value = (event.value if event else {}) | {"type": shape.delta, "delta": text}
+            for key in ("content_index", "summary_index"):
+                value.pop(key, None)
             event = Event(value, None, shape.delta)
             if shape is TEXT:
                 value.setdefault("logprobs", self._logprobs)

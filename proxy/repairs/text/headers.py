@@ -8,6 +8,7 @@ from proxy.repairs.text.channels import Mode
 from proxy.repairs.text.evidence import Standing, is_boundary, is_used
 from proxy.repairs.text.lexicon import Mark
 from proxy.repairs.text.markup import MarkupReader
+from proxy.repairs.text.position import SHOWN_MARKUP
 from proxy.repairs.text.state import TextState
 
 
@@ -25,6 +26,7 @@ class HeaderReader:
         self._markup = markup
         self._format = state.context.profile.dialect.message_format
         self._in_message = False  # a header has begun it, so its end needs no further evidence
+        self._last_end: int | None = None  # of a message
 
     def read_first(self) -> Reading[None]:
         """The prompt holds the start of the first header, so the answer may begin with a recipient."""
@@ -37,7 +39,16 @@ class HeaderReader:
 
     def read(self, mark: Mark) -> Reading[bool]:
         state, length = self._state, len(mark.spelling)
-        if self._in_message or state.channels.mode is not Mode.CONTENT:
+        state.position.catch_up()
+        if mark.opens_header and state.offset == self._last_end:
+            is_real = True
+        elif mark.opens_header and self._in_message and state.position.after_colon and state.position.at_line_start:
+            is_header = (yield from peek_header(state.cursor, mark.opens_header)) is not None
+            if is_header:  # of an example, since the message that introduces it has not ended
+                state.keep(0)
+                state.position.unread.append(SHOWN_MARKUP)
+            return is_header
+        elif self._in_message or state.channels.mode is not Mode.CONTENT:
             is_real = yield from is_boundary(state.cursor, length, state.position)
         else:
             is_real = not state.keeps_tokens and (
@@ -51,6 +62,7 @@ class HeaderReader:
             return False
         state.drop(length, Repair.MARKERS)
         state.position.note_leak()
+        self._last_end = state.offset
         if state.channels.mode is Mode.REASONING:
             state.enter(Mode.CONTENT)
         return True

@@ -16,7 +16,8 @@ def read_token(state: TextState, mark: Mark) -> Reading[bool]:
         if is_residue and (yield from is_last(state.cursor, length, state.lexicon.end_tokens)):
             state.drop((yield from state.cursor.gap(length)), Repair.MARKERS)
             return True
-        state.keeps_tokens |= not mark.only_at_edges and state.channels.mode is not Mode.REASONING
+        is_data = mark.only_at_edges or state.position.in_json_string or state.channels.mode is Mode.REASONING
+        state.keeps_tokens |= not is_data
         return False
     if mark.ends_turn and state.channels.spoke and not state.request.ignore_eos and context.allows(Repair.END_OF_TURN):
         yield from _end_turn(state, mark)

@@ -62,6 +62,13 @@ class MarkupReader:
             self._state.keep(len(header))
         return was_read
 
+    def read_first(self) -> Reading[None]:
+        """In some formats the prompt holds the opener, so the answer may begin with a tool's name."""
+        state = self._state
+        for row in state.context.profile.dialect.formats if not state.request.wants_json else ():
+            if row.bare and row.grammar == "named" and (yield from state.cursor.peek_any(tuple(state.request.callable))):
+                yield from self._read_bare(row, Standing.CALL)
+
     def read_bare(self, mark: Mark) -> Reading[bool]:
         """Markup with no opener counts only as the whole answer or, in some formats, as a whole line."""
         state = self._state
@@ -94,8 +101,16 @@ class MarkupReader:
     def _read_attempt(self, attempt: Attempt, opener: str, standing: Standing) -> Reading[bool]:
         state = self._state
         self.busy, self._delivered = True, False
+        items: list[Markup] = []
+
+        def deliver(item: Markup) -> None:
+            items.append(item)
+            self._deliver(item, attempt, standing)
+
         try:
-            yield from read_section(attempt, lambda item: self._deliver(item, attempt, standing))
+            yield from read_section(attempt, deliver)
+            if attempt.format.echoed and (yield from state.cursor.accept("".join(it.raw for it in items)[len(opener) :])):
+                deliver(Markup(state.cursor.take(), items[-1].name))
         except Mismatch:
             raw = state.cursor.take()
             state.cursor.put_back(raw)
@@ -158,7 +173,8 @@ class MarkupReader:
         if item.is_doubtful:
             standing = max(standing, Standing.IF_LAST)
         elif standing is Standing.CALL and item.call and "\n" not in item.raw and not attempt.bare:
-            standing = Standing.UNLESS_IN_SENTENCE
+            # A sentence's subject would stand a space away from the full stop before it.
+            standing = Standing.CALL if state.position.tail.endswith(".") else Standing.UNLESS_IN_SENTENCE
         state.position.note_leak()
         channels.call(FoundCall(item.raw, item.call, attempt.format.ids, standing, end or state.offset))
 

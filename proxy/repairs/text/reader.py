@@ -162,6 +162,7 @@ class TextReader:
         elif first:
             yield from self.reasoning.read_first()
             yield from self._headers.read_first()
+            yield from self.markup.read_first()
         while state.ended_at is None:
             may_open = not state.channels.spoke and state.channels.mode is not Mode.REASONING
             place, mark = state.lexicon.find(cursor.text, cursor.at, final=cursor.closed, at_opening=may_open)

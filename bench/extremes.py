@@ -1,6 +1,6 @@
 """Tries each default limit, below it and past it, with the proxy under a memory cap.
 
-    python -m tests.rigs.extremes
+    python -m bench.extremes
 
 It prints the time, the proxy's peak memory, and the longest wait of a health probe that runs alongside.
 """

@@ -1,4 +1,4 @@
-"""The soak's engine: python -m tests.rigs.soak_engine PORT. The prompt says what to do."""
+"""The soak's engine: python -m bench.soak_engine PORT. The prompt says what to do."""
 
 import asyncio
 import json
@@ -6,9 +6,8 @@ import sys
 
 import uvloop
 
-from proxy.protocols.endpoints import endpoint_at
-from proxy.wire.chunked import chunk
-from tests.rigs import raw_http
+from bench import raw_http
+from proxy.protocols.apis import api_at
 from tests.support import speech
 
 
@@ -27,7 +26,7 @@ async def answer(reader, writer):
             if not body:
                 writer.write(raw_http.NOT_FOUND)
                 continue
-            endpoint = endpoint_at(head.split()[1].decode()).name
+            endpoint = api_at(head.split()[1].decode()).name
             request = json.loads(body)
             number, quirk, pause = request["plan"]
             if not request["stream"]:
@@ -42,7 +41,7 @@ async def answer(reader, writer):
                 await asyncio.sleep(3600 if place == 3 and quirk == "stall" else pause)
                 if writer.is_closing():
                     return
-                writer.write(chunk(event))
+                writer.write(raw_http.chunk(event))
             writer.write(raw_http.LAST_CHUNK)
     except (EOFError, ConnectionError):
         writer.close()

@@ -1,6 +1,6 @@
 """Writes the configuration's JSON Schema, and the tables of docs/ that follow from the code.
 
-python -m tests.rigs.write_schema
+python -m bench.write_schema
 """
 
 import ast

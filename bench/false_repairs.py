@@ -1,6 +1,6 @@
 """Streams real text as each family's answers, with tools offered, and lists every change.
 
-    python -m tests.rigs.false_repairs [MEGABYTES]
+    python -m bench.false_repairs [MEGABYTES]
 
 The text is source, Markdown, HTML and JSON from the packages installed beside this interpreter.
 """
@@ -16,7 +16,7 @@ import orjson
 
 from proxy.config.loader import built_in_catalog
 from tests.support import speech
-from tests.support.offline import mender_for, run
+from tests.support.offline import exchange_for, run
 
 KINDS = ("*.py", "*.md", "METADATA", "*.html", "*.json", "*.js", "*.h", "*.rst")
 TOOLS = {name: {"path": "string"} for name in ("read", "write", "run", "get", "open", "print", "search", "list")}
@@ -49,14 +49,14 @@ def changes(family, answers):
             tokens.append(text[at : (at := at + cutter.randint(1, 9))])
         opening, _, closing = speech.events("chat", [""])
         body = b"".join([opening, *(prefix + orjson.dumps(token) + suffix for token in tokens), closing])
-        mender = mender_for(model="m", rule={"family": family} if family else {}, tools=TOOLS)
-        sent = run(mender, [body])
+        exchange = exchange_for(model="m", rule={"family": family} if family else {}, tools=TOOLS)
+        sent = run(exchange, [body])
         if sent != body:
             chunks = [orjson.loads(event[6:]) for event in sent.split(b"\n\n")[:-2]]
             got = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
-            if got != text or mender.ledger.counts:
+            if got != text or exchange.tally:
                 at = len(commonprefix([got, text]))  # noqa: RUF071
-                found.append(f"{family}: {name}: {','.join(mender.ledger.counts)}: {text[max(0, at - 50) : at + 50]!r}")
+                found.append(f"{family}: {name}: {','.join(exchange.tally)}: {text[max(0, at - 50) : at + 50]!r}")
     return found
 
 

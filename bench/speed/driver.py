@@ -6,9 +6,8 @@ import statistics
 import time
 from collections import deque
 
-from proxy.protocols.endpoints import ENDPOINTS
-from proxy.wire.chunked import chunk
-from tests.rigs import raw_http
+from bench import raw_http
+from proxy.protocols.apis import APIS
 from tests.support import speech
 from tests.support.hearing import hear
 
@@ -22,7 +21,7 @@ class Driver:
         """Return CPU microseconds per unit, and the median delay of a paced token in milliseconds."""
         self._load, self._chunks, self._sent_at, self._delays = (
             load,
-            list(map(chunk, filter(None, load.writes))),
+            list(map(raw_http.chunk, filter(None, load.writes))),
             {},
             [],
         )
@@ -47,7 +46,7 @@ class Driver:
         if load.endpoint:
             request = load.request | ({"model": contender.model} if contender.model else {})
             body = speech.dump(request).replace(b'"Hello"', b'"client %d"' % number)
-            sent = raw_http.request_bytes("POST", contender.prefix + ENDPOINTS[load.endpoint].path, body)
+            sent = raw_http.request_bytes("POST", contender.prefix + APIS[load.endpoint].path, body)
         else:
             sent = raw_http.request_bytes("GET", "/download", b"")
         pending = self._sent_at[number] = deque()

@@ -1,6 +1,6 @@
 """CPU per token and per request, beside nginx and TensorZero. Needs Linux and two cores.
 
-python -m tests.rigs.bench [--runs 3] [--only REGEX] [--alone] [--chart FILE]
+python -m bench.speed [--runs 3] [--only REGEX] [--alone] [--chart FILE]
 """
 
 import asyncio
@@ -15,10 +15,10 @@ from pathlib import Path
 
 import click
 
-from tests.rigs.bench.contenders import running
-from tests.rigs.bench.driver import Driver
-from tests.rigs.bench.report import draw_chart, print_table
-from tests.rigs.bench.workloads import all_loads
+from bench.speed.contenders import running
+from bench.speed.driver import Driver
+from bench.speed.report import draw_chart, print_table
+from bench.speed.workloads import all_loads
 
 
 async def footprint(driver, paced, folder):

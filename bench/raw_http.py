@@ -2,7 +2,7 @@
 
 import re
 
-from proxy.wire.chunked import Dechunker
+import httptools
 
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nTransfer-Encoding: chunked\r\n\r\n"
 WHOLE = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
@@ -10,6 +10,10 @@ NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
 LAST_CHUNK = b"0\r\n\r\n"
 
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length: *(\d+)")
+
+
+def chunk(data):
+    return b"%x\r\n%b\r\n" % (len(data), data)
 
 
 def request_bytes(method, path, body):
@@ -28,14 +32,23 @@ async def read_response(reader, on_read=None):
     head = await reader.readuntil(b"\r\n\r\n")
     if length := _LENGTH.search(head):
         return int(head[9:12]), await reader.readexactly(int(length[1]))
-    dechunker, parts = Dechunker(), []
-    tail = b""
-    while not (dechunker.ended and tail == LAST_CHUNK):
-        data = await reader.read(1 << 20)
-        if not data:
+    body = _Body()
+    parser = httptools.HttpResponseParser(body)
+    parser.feed_data(head)
+    while not body.has_ended:
+        if not (data := await reader.read(1 << 20)):
             raise EOFError
-        tail = (tail + data[-5:])[-5:]
-        parts.append(b"" if dechunker.ended else dechunker.feed(data))
+        known = len(body.parts)
+        parser.feed_data(data)
         if on_read:
-            on_read(parts[-1])
-    return int(head[9:12]), b"".join(parts)
+            on_read(b"".join(body.parts[known:]))
+    return int(head[9:12]), b"".join(body.parts)
+
+
+class _Body:
+    def __init__(self):
+        self.parts, self.has_ended = [], False
+        self.on_body = self.parts.append
+
+    def on_message_complete(self):
+        self.has_ended = True

@@ -18,9 +18,9 @@ import click
 import psutil
 import uvloop
 
-from proxy.protocols.endpoints import ENDPOINTS
-from tests.rigs import raw_http
-from tests.rigs.soak_engine import expected_for
+from bench import raw_http
+from bench.soak_engine import expected_for
+from proxy.protocols.apis import APIS
 from tests.support import speech
 from tests.support.hearing import hear
 from tests.support.running_proxy import RunningProxy
@@ -28,7 +28,7 @@ from tests.support.running_proxy import RunningProxy
 PATIENCE = 60
 WAVES = 3
 SETTINGS = {
-    "engine": {"command": [sys.executable, "-m", "tests.rigs.soak_engine", "${PORT}"]},
+    "engine": {"command": [sys.executable, "-m", "bench.soak_engine", "${PORT}"]},
     "timeouts": {"idle": 8, "whole_response": 8, "keep_alive": 2},
 }
 
@@ -40,7 +40,7 @@ async def one_request(port, number):
     body = speech.dump(speech.request(endpoint, stream=streams, plan=[number, quirk, dice.uniform(0.1, 0.4)]))
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     with contextlib.closing(writer):
-        writer.write(raw_http.request_bytes("POST", ENDPOINTS[endpoint].path, body))
+        writer.write(raw_http.request_bytes("POST", APIS[endpoint].path, body))
         if quirk == "leave":
             await asyncio.sleep(dice.random())
             return "client left"

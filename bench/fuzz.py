@@ -1,6 +1,6 @@
 """Coverage-guided fuzzing of the framer, the JSON mender, the grammars and the protocols' bookkeeping.
 
-    python -m tests.rigs.fuzz -max_total_time=60
+    python -m bench.fuzz -max_total_time=60
 
 Any exception, invalid output or dependence on how the input was cut is a failure.
 """
@@ -15,7 +15,7 @@ with atheris.instrument_imports(include=["proxy"], enable_loader_override=False)
     from proxy.wire.json_scanner import JsonScanner
     from tests.support import speech, transcripts, vocabulary
     from tests.support.hearing import hear
-    from tests.support.offline import meaning, mender_for, run, say, say_whole
+    from tests.support.offline import exchange_for, meaning, run, say, say_whole
 
 JUNK = [
     b"\n",
@@ -54,9 +54,9 @@ def framer(source):
     for junk in pick_many(source, JUNK, 3):
         pieces.insert(source.ConsumeIntInRange(0, len(pieces)), junk)
     body = b"".join(pieces).replace(b"\0", b'"')
-    sent = run(mender_for(endpoint), [body])
+    sent = run(exchange_for(endpoint), [body])
     hear(endpoint, sent)
-    assert hear(endpoint, run(mender_for(endpoint), cut(source, body))) == hear(endpoint, sent)
+    assert hear(endpoint, run(exchange_for(endpoint), cut(source, body))) == hear(endpoint, sent)
 
 
 def json_mender(source):
@@ -94,7 +94,7 @@ def grammars(source):
 def bookkeeping(source):
     endpoint = source.PickValueInList(list(transcripts.EVENTS))
     events = pick_many(source, transcripts.EVENTS[endpoint], 14)
-    hear(endpoint, run(mender_for(endpoint, tools=vocabulary.TOOLS), [*events, *transcripts.EVENTS[endpoint][-2:]]))
+    hear(endpoint, run(exchange_for(endpoint, tools=vocabulary.TOOLS), [*events, *transcripts.EVENTS[endpoint][-2:]]))
 
 
 def one_input(data):

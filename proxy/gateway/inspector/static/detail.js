@@ -1,0 +1,91 @@
+// The open request. Each part is redrawn only when its own data changes, so that folds stay open while a stream runs.
+
+import { answer, request } from "./conversation.js";
+import { byId, element, fold, update, withProperties } from "./dom.js";
+import { rawEvents } from "./events.js";
+import { figures, outcome } from "./format.js";
+
+const CULPRITS = { client: "The request is at fault", engine: "The engine is at fault", wiremend: "wiremend ended it" };
+const PARTS = ["title", "summary", "error", "answers", "repairs", "requests", "raw"];
+
+const parts = Object.fromEntries(PARTS.map((name) => [name, withProperties(element(".stack"), { id: `detail-${name}` })]));
+byId("detail").append(element(".stack", Object.values(parts)));
+
+// `open` is what is known of the request: its `row`, and its `transcript` and `capture` if the text was kept.
+export function showDetail(open, state) {
+  const { id, row, transcript } = open;
+  const { explanations } = state;
+  const failure = transcript?.failure ?? row?.error;
+  const forwarded = transcript?.attempts.map(({ request: sent, endpoint, request_repairs }) => [sent, endpoint, request_repairs]);
+  update(parts.title, [id, Boolean(row), Boolean(transcript)], () => title(open));
+  update(parts.summary, [id, row], () => row && summary(row));
+  update(parts.error, [id, failure], () => failure && error(failure));
+  update(parts.answers, [id, transcript?.attempts, transcript?.client, row?.has_text, state.inspect], () =>
+    transcript ? answers(transcript, explanations) : id && whyNoText(row, state));
+  update(parts.repairs, [id, row?.repairs], () => row && repairs(row.repairs, explanations));
+  update(parts.requests, [id, forwarded], () => transcript && requests(transcript, explanations));
+  update(parts.raw, [id, transcript?.is_done], () => transcript && fold("Raw events", () => rawEvents(open.capture, explanations)));
+}
+
+function title(open) {
+  if (!open.id) return element("p.faint", "Choose a request to read it.");
+  const button = withProperties(element("button", "Export for wiremend replay"), { id: "export", onclick: () => save(open) });
+  return element(
+    ".line",
+    withProperties(element("a.back", "← All requests"), { href: "#" }),
+    element("h2", open.row ? `Request ${open.row.number}` : "Request not found"),
+    withProperties(element("a", "Link"), { href: `#${open.id}` }),
+    open.transcript && button,
+  );
+}
+
+function summary(row) {
+  return element(".line", outcome(row), row.model, element("span.faint", `${row.path} · ${figures(row)}`));
+}
+
+function error({ code, culprit, message }) {
+  const words = message ?? "The message is in the engine's words, which may quote the prompt, so it is kept only with --inspect.";
+  return element(".card.failed.stack", element("h4.bad", `${CULPRITS[culprit]} (${code})`), element("pre", words));
+}
+
+function whyNoText(row, state) {
+  if (!row) return element("p.note", "It is from before a restart, or too long ago.");
+  if (!state.inspect) return element("p.note", "Prompts and answers are not kept. Start wiremend with --inspect to read them here.");
+  if (row.has_text) return element("p.faint", "Loading…");
+  return element("p.note", "There is no text: it was refused before it was read, or newer requests have taken its place.");
+}
+
+function answers({ attempts, client, is_complete }, explanations) {
+  const said = attempts.map((attempt, index) => {
+    const which = attempts.length > 1 ? ` (attempt ${index + 1}: ${attempt.purpose})` : "";
+    return answer(`The engine said${which}`, attempt, explanations);
+  });
+  return [
+    !is_complete && element("p.note", "This exchange is larger than a capture may be, so its end is missing here."),
+    element(".sides", said.length && element(".stack", said), answer("The client got", client, explanations)),
+  ];
+}
+
+function repairs(names, explanations) {
+  const items = names.map((name) => element("li", element("span.chip", name), " ", explanations[name]));
+  return [element("h3", "Repairs"), items.length ? element("ul", items) : element("p.faint", "None was needed.")];
+}
+
+function requests({ request: sent, attempts }, explanations) {
+  const forwarded = attempts.map(({ request: changed, endpoint, request_repairs }, index) => {
+    const name = `As forwarded to ${endpoint}${attempts.length > 1 ? ` (attempt ${index + 1})` : ""}`;
+    if (!changed) return element(".card", element("h4", name), element("p.faint", "Unchanged, byte for byte."));
+    return request(name, changed, request_repairs, explanations);
+  });
+  return [
+    element("h3", "Request"),
+    element(".sides", request("As the client sent it", sent, [], explanations), forwarded.length && element(".stack", forwarded)),
+  ];
+}
+
+// From memory, so that the file is what is on screen, whatever has become of the proxy.
+function save({ id, capture }) {
+  const href = URL.createObjectURL(new Blob([JSON.stringify(capture)], { type: "application/json" }));
+  withProperties(element("a"), { href, download: `wiremend-capture-${id}.json` }).click();
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -1,0 +1,64 @@
+// The list of requests. Each row keeps its element for as long as it is listed, so focus and clicks are never lost.
+
+import { byId, element, update, withProperties } from "./dom.js";
+import { chips, counted, figures, hasFailed, outcome } from "./format.js";
+
+const items = new Map();
+
+export function showList(state, openId) {
+  const list = byId("requests");
+  const listed = new Set(state.requests.map((row) => row.id));
+  for (const [id, item] of items) {
+    if (!listed.has(id)) {
+      item.remove();
+      items.delete(id);
+    }
+  }
+  // Under the pointer, a new row would push aside the one that is about to be clicked.
+  const holdsStill = list.matches(":hover") && matchMedia("(hover: hover)").matches;
+  let next = list.firstChild;
+  for (const row of state.requests) {
+    if (!items.has(row.id)) {
+      if (holdsStill) continue;
+      items.set(row.id, element("li", withProperties(element("a"), { href: `#${row.id}` })));
+      list.insertBefore(items.get(row.id), next);
+    }
+    const item = items.get(row.id);
+    next = item.nextSibling;
+    item.hidden = !isWanted(row);
+    item.firstChild.ariaCurrent = row.id === openId ? "true" : null;
+    update(item.firstChild, row, () => summary(row, state.explanations));
+  }
+  byId("counts").textContent = counts(state);
+}
+
+function isWanted(row) {
+  if (byId("only-repaired").checked && !row.repairs.length) return false;
+  if (byId("only-failed").checked && !hasFailed(row)) return false;
+  const { asked, answered, model, path, tools, repairs, finish, status, error } = row;
+  const text = [asked, answered, model, path, tools, repairs, finish, status, error?.code, error?.message].join(" ").toLowerCase();
+  return byId("search").value.toLowerCase().split(/\s+/).every((word) => text.includes(word));
+}
+
+function summary(row, explanations) {
+  const result = row.answered || row.error?.message || row.tools.join(", ");
+  return [
+    element(".line", outcome(row), row.tools.length && element("code", row.tools.join(", ")), chips(row.repairs, explanations)),
+    row.asked && element(".preview", row.asked),
+    (row.answered || row.error) && element(".preview.faint", `→ ${result || row.error.code}`),
+    element(".preview.faint", [row.model, row.path].filter(Boolean).join(" · ")),
+    element(".faint", figures(row)),
+  ];
+}
+
+function counts(state) {
+  const visible = [...items.values()].filter((item) => !item.hidden).length;
+  const waiting = state.requests.length - items.size;
+  const repairs = Object.entries(state.repairs).map(([name, count]) => `${name} ${count}`);
+  return [
+    `${visible} of ${counted(state.total, "request")}.`,
+    waiting > 0 && `${waiting} new; move the pointer away to see them.`,
+    state.total > state.requests.length && `Only the last ${state.requests.length} are kept.`,
+    repairs.length && `Repairs so far: ${repairs.join(", ")}.`,
+  ].filter(Boolean).join(" ");
+}

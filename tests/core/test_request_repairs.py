@@ -1,0 +1,154 @@
+import json
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from proxy.exchange.engine_info import EngineInfo
+from proxy.repairs.request.mend import mend_request
+from proxy.repairs.request.probing import probe_template, tool_round
+from proxy.repairs.request.quirks import Quirk
+from tests.support import speech
+from tests.support.markup import hermes
+from tests.support.offline import Talk, exchange_for
+
+TOOLS = {"read": {"path": {"type": "string", "pattern": "[a-z]+"}}}
+BILLING = "x-anthropic-billing-header: cc_version=2;"
+
+
+def say(role, content):
+    return {"role": role, "content": content}
+
+
+def roles(request):
+    return " ".join(message["role"] for message in request["messages"])
+
+
+@st.composite
+def conversations(draw):
+    """Turns, each a list of messages, with a marked word in every text."""
+    turns = []
+    for number, kind in enumerate(draw(st.lists(st.sampled_from(["system", "developer", "user", "assistant", "calls"]), max_size=8))):
+        word = chr(ord("A") + number)
+        if kind == "calls":
+            words = [word + letter for letter in "XY"[: draw(st.integers(1, 2))]]
+            turns.append(tool_round(*words, content=draw(st.sampled_from([None, f"WMSAID{word}"]))))
+        else:
+            turns.append([say(kind, draw(st.sampled_from([f"WM{word}", [{"type": "text", "text": f"WM{word}"}]])))])
+    return [[say("system", "WMRULES"), say("user", "WMTASK")], *turns]
+
+
+quirks = st.frozensets(st.sampled_from(Quirk))
+
+
+@given(conversations(), quirks)
+def test_no_text_is_dropped_and_the_request_is_not_touched(turns, lessons):
+    request = speech.request("chat", messages=[message for turn in turns for message in turn], tools=TOOLS)
+    before = json.dumps(request)
+    mended = json.dumps(mend_request(request, lessons)[0])
+    assert sorted(re.findall("WM[A-Z]+", mended)) == sorted(re.findall("WM[A-Z]+", before))
+    assert (json.dumps(request), "[a-z]+" in mended) == (before, True)
+
+
+@given(conversations(), quirks)
+def test_a_longer_history_begins_the_same_way(turns, lessons):
+    def mended(count):
+        request = speech.request("chat", messages=[message for turn in turns[:count] for message in turn], tools=TOOLS)
+        return mend_request(request, lessons)[0]["messages"]
+
+    shorter = mended(len(turns) - 1 or 1)[:-1]  # its last message may be joined with the next
+    assert mended(len(turns))[: len(shorter)] == shorter
+
+
+def probed(template):
+    probing = probe_template()
+    try:
+        request = next(probing)
+        while True:
+            request = probing.send(template(request))
+    except StopIteration as end:
+        return end.value
+
+
+def test_probing_finds_what_a_template_drops_or_refuses_and_nothing_else():
+    def drops_late_system(request):
+        messages = request["messages"]
+        return json.dumps([request.get("tools"), messages[0], [it for it in messages[1:] if it["role"] != "system"]])
+
+    def alternates(request):
+        return "" if re.search(r"user user|(^|system )assistant", roles(request)) else json.dumps(request)
+
+    assert probed(json.dumps) == set()
+    assert probed(lambda request: "") == set()
+    assert probed(drops_late_system) == {Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM}
+    assert probed(alternates) == {Quirk.ALTERNATES}
+    assert probed(lambda request: json.dumps([it["content"] for it in request["messages"]])) >= {Quirk.NO_TOOLS}
+
+
+def broken_call():
+    messages = tool_round("A")
+    messages[0]["tool_calls"][0]["function"]["arguments"] = '{"path": "cut'
+    return [say("user", "a"), *messages]
+
+
+REFUSALS = [
+    ("system_messages", "System message must be at the beginning.", {"messages": [say("user", "a"), say("system", "b")]}, lambda it: roles(it) == "user user"),
+    ("system_messages", "System role not supported", {"messages": [say("system", "b"), say("user", "a")]}, lambda it: "system" not in roles(it)),
+    ("role_order", "Conversation roles must alternate user/assistant", {"messages": [say("user", "a"), say("user", "b")]}, lambda it: it["messages"] == [say("user", "a\n\nb")]),
+    ("role_order", "No user query found in messages.", {"messages": [say("system", "b")]}, lambda it: roles(it) == "system user"),
+    (
+        "history_ids",
+        "Tool call IDs should be alphanumeric strings with length 9!",
+        {"messages": [say("user", "a"), *tool_round("A", id_prefix="call_")]},
+        lambda it: re.fullmatch(r"[^\W_]{9}", it["messages"][2]["tool_call_id"]) and it["messages"][1]["tool_calls"][0]["id"] == it["messages"][2]["tool_call_id"],
+    ),
+    ("history_arguments", "Failed to parse tool call arguments as JSON", {"messages": broken_call()}, lambda it: "unparsed" in json.dumps(it)),
+    ("refused_field", "Pattern must start with '^' and end with '$'", {"tools": TOOLS}, lambda it: '"pattern"' not in json.dumps(it)),
+    ("refused_field", "Unexpected fields in the request: {'store'}", {"store": False}, lambda it: "store" not in it),
+    ("refused_field", "reasoning_effort: Input should be 'low', 'medium' or 'high'", {"reasoning_effort": "xhigh"}, lambda it: it.get("reasoning_effort") == "high"),
+    ("refused_field", '"auto" tool choice requires --enable-auto-tool-choice', {"tools": TOOLS}, lambda it: it.get("tool_choice") == "none"),
+    ("tools_as_text", "gemma3 does not support tools", {"tools": TOOLS}, lambda it: "tools" not in it and "<tools>" in it["messages"][0]["content"]),
+]
+
+
+@pytest.mark.parametrize(("repair", "words", "fields", "is_taken"), REFUSALS, ids=[row[1] for row in REFUSALS])
+def test_a_refusal_is_learned_from_unless_its_repair_is_off(repair, words, fields, is_taken):
+    def engine(request):
+        return "Hi." if is_taken(request) else (400, {"error": {"message": words}})
+
+    known = EngineInfo()
+    off = Talk(engine, engine=known, rule={"repairs": {repair: False}}, **fields)
+    assert (off.status, off.answer.error, repair in off.repairs) == (400, words, False)
+    first, second = (Talk(engine, engine=known, **fields) for _ in range(2))
+    assert (first.answer.text, first.repairs, second.repairs, second.requests) == ("Hi.", {repair}, {repair}, first.requests[-1:])
+
+
+@pytest.mark.parametrize("key", ["response_format", "stop", "n", "logit_bias"])
+def test_a_constraint_is_never_left_out(key):
+    assert len(Talk((400, {"error": {"message": f"Unsupported parameter: {key}"}}), **{key: 1}).requests) == 1
+
+
+def test_a_lesson_that_did_not_help_is_not_remembered():
+    known = EngineInfo()
+    Talk((400, {"error": {"message": "Unknown parameter: store"}}), engine=known, store=True)
+    assert not known.lessons
+
+
+@pytest.mark.parametrize("endpoint", speech.CHAT_STYLE)
+def test_a_request_that_needs_nothing_goes_byte_for_byte(endpoint):
+    known = EngineInfo(is_local=True, lessons=frozenset((Quirk.NO_LATE_SYSTEM, Quirk.ALTERNATES, Quirk.PARSES_ARGUMENTS)))
+    exchange = exchange_for(endpoint, engine=known, tools=TOOLS)
+    assert exchange.step.request.body is exchange.request.body
+
+
+def test_a_call_to_a_tool_that_was_offered_as_text_is_read():
+    talk = Talk(hermes("read", path="a"), model="gemma3", engine=EngineInfo(lessons=frozenset([Quirk.NO_TOOLS])), tools=TOOLS)
+    assert ("tools" in talk.requests[0], talk.answer.calls) == (False, [("read", {"path": "a"})])
+
+
+@pytest.mark.parametrize(("is_local", "is_on", "is_kept"), [(True, True, False), (False, True, True), (True, False, True)])
+def test_the_billing_line_is_left_out_for_a_local_engine(is_local, is_on, is_kept):
+    system = [{"type": "text", "text": text} for text in (BILLING, "Rules")]
+    talk = Talk("Hi.", endpoint="messages", engine=EngineInfo(is_local=is_local), rule={"repairs": {"billing_line": is_on}}, system=system)
+    assert talk.requests[0]["system"] == system[not is_kept :]

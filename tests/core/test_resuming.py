@@ -1,0 +1,85 @@
+"""An engine that dies. `tests/gateway/test_restarts.py` has the waiting."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from proxy.exchange.engine_info import EngineInfo
+from tests.support import speech
+from tests.support.markup import hermes
+from tests.support.offline import TRANSLATED, Broken, Talk, meaning, say
+from tests.support.transcripts import call
+
+TOOLS = {"f": {"x": "string"}}
+TEXT = f"<think>Let me  see.\n</think>Here é goes:\n\n  it.\n{hermes('f', x='a b')}"
+
+
+def can_continue(kind="llama-server", how="exact"):
+    return EngineInfo(kind, continuation=how)
+
+
+def dies_after(text, endpoint="chat"):
+    return Broken(b"".join(speech.events(endpoint, list(text))[:-1]))
+
+
+@given(st.integers(0, len(TEXT)), st.sampled_from(speech.CHAT_STYLE), st.booleans(), st.sampled_from(["exact", "trimmed"]))
+def test_wherever_it_dies_nothing_is_repeated_or_skipped(at, endpoint, is_translated, how):
+    def go_on(request):
+        last = request.get("messages", [{}])[-1]
+        begun = last["content"] if last.get("role") == "assistant" else ""
+        return TEXT[len(begun.rstrip() if how == "trimmed" else begun) :]
+
+    first, rule = dies_after(TEXT[:at], "chat" if is_translated else endpoint), TRANSLATED if is_translated else None
+    talk = Talk(first, go_on, endpoint=endpoint, rule=rule, engine=can_continue("vllm", how), tools=TOOLS)
+    assert meaning(talk.answer) == meaning(say([TEXT], tools=TOOLS))
+    assert ("resume" in talk.repairs, len(talk.answer.response_ids) <= 1) == (True, True)
+
+
+def test_the_new_attempts_id_limit_and_usage_are_those_of_one_answer():
+    usage = speech.sse({"id": "c1", "choices": [], "usage": {"prompt_tokens": 13, "completion_tokens": 2}})
+    rest = speech.chat_stream({"content": "de"}).replace(speech.DONE, usage + speech.DONE).replace(b'"c1"', b'"c2"')
+    talk = Talk(dies_after("abc"), rest, engine=can_continue(), max_tokens=10, stream_options={"include_usage": True})
+    assert (talk.answer.text, talk.answer.response_ids, talk.answer.usage, talk.requests[1]["max_tokens"]) == ("abcde", {"c1"}, (10, 5), 7)
+
+
+@pytest.mark.parametrize("kind", ["llama-server", "vllm"])
+def test_the_engines_own_reasoning_field_goes_on(kind):
+    first = Broken(speech.chat_chunk({"role": "assistant", "reasoning_content": "Let me"}))
+    talk = Talk(first, speech.chat_stream({"reasoning_content": " see."}, {"content": "Yes."}), engine=can_continue(kind))
+    assert (talk.answer.reasoning, talk.answer.text) == ("Let me see.", "Yes.")
+    assert "Let me" in str(talk.requests[1]["messages"][-1])
+
+
+def test_a_raw_prompt_goes_on():
+    talk = Talk(dies_after("abc", "completions"), "de", endpoint="completions", engine=can_continue())
+    assert (talk.answer.text, talk.requests[1]["prompt"]) == ("abcde", "Helloabc")
+
+
+@pytest.mark.parametrize("endpoint", speech.ALL)
+@pytest.mark.parametrize("streams", [True, False])
+def test_a_request_of_which_the_client_saw_nothing_is_sent_again_to_any_engine(endpoint, streams):
+    talk = Talk(dies_after("", endpoint) if streams else Broken(b"{"), "Hi.", endpoint=endpoint, stream=streams)
+    assert (talk.answer.text, talk.requests[0]) == ("Hi.", talk.requests[1])
+
+
+@pytest.mark.parametrize(
+    ("first", "fields", "requests"),
+    [
+        (dies_after("abc"), {"engine": EngineInfo("ollama")}, 1),
+        (dies_after("abc"), {"rule": {"retries": 0}}, 1),
+        (dies_after("abc"), {"rule": {"repairs": {"resume": False}}}, 1),
+        (dies_after("abc"), {"response_format": {"type": "json_object"}}, 1),
+        (dies_after("abc"), {"n": 2}, 1),
+        (Broken(speech.chat_chunk({"role": "assistant"} | call('{"x": "a', "f", "a", type="function"))), {}, 1),
+        (dies_after("abc"), {}, 2),
+    ],
+)
+def test_where_it_cannot_be_done_exactly_or_dies_again_it_is_an_error(first, fields, requests):
+    talk = Talk(first, **{"engine": can_continue(), "tools": TOOLS} | fields)
+    assert ("broke off" in talk.answer.error, len(talk.requests)) == (True, requests)
+
+
+def test_vllm_reports_its_dead_core_in_the_stream():
+    first = dies_after("abc") + speech.sse({"error": {"code": 500, "message": "EngineCore encountered an issue."}}) + speech.DONE
+    talk = Talk(first, "de", engine=can_continue("vllm"))
+    assert (talk.answer.text, talk.requests[1]["continue_final_message"]) == ("abcde", True)

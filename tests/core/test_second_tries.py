@@ -1,0 +1,133 @@
+import json
+
+import pytest
+
+from proxy.exchange.engine_info import EngineInfo
+from tests.support import speech
+from tests.support.markup import hermes
+from tests.support.offline import TRANSLATED, Talk, meaning
+from tests.support.transcripts import call
+
+TOOLS = {"tides": {"port": "string"}, "wipe": {}}
+GOOD, UNKNOWN = hermes("tides", port="Brest"), hermes("sea", port="Brest")
+TIDES = [("tides", {"port": "Brest"})]
+SCHEMA = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
+STRICT = [{"type": "function", "function": {"name": "tides", "parameters": SCHEMA, "strict": True}}]
+
+everywhere = pytest.mark.parametrize(
+    "way",
+    [{"endpoint": endpoint, "stream": streams, "rule": rule} for endpoint in speech.CHAT_STYLE for streams in (True, False) for rule in (None, TRANSLATED)],
+    ids=str,
+)
+
+
+def strict_talk(*responses, **fields):
+    request = speech.request("chat") | {"tools": STRICT}
+    return Talk(*responses, request=request, **fields)
+
+
+@everywhere
+@pytest.mark.parametrize("wrong", [UNKNOWN, '<tool_call>{"name": "tides", "arguments": {"port": "a"b"}}</tool_call>', GOOD[:-18]])
+def test_a_failed_call_is_replaced_within_one_response(way, wrong):
+    talk = Talk(f"Looking.\n{wrong}", f"Sorry.\n{GOOD}", tools=TOOLS, **way)
+    assert meaning(talk.answer) == ("Looking.\n", "", TIDES, "tool_calls", None)
+    assert (len(talk.answer.response_ids) <= 1, "second_try" in talk.repairs) == (True, True)
+    first, second = (request.get("messages") or request["input"] for request in talk.requests)
+    assert second[:1] == ([{"role": "user", "content": first}] if isinstance(first, str) else first)
+    assert (len(second), json.dumps(wrong)[1:-1] in json.dumps(second[1])) == (3, True)
+
+
+@everywhere
+def test_if_no_try_helps_the_first_answer_stands(way):
+    talk = Talk(f"Looking.\n{UNKNOWN}", hermes("ocean"), tools=TOOLS, **way)
+    alone = Talk(f"Looking.\n{UNKNOWN}", tools=TOOLS, **way | {"rule": (way["rule"] or {}) | {"retries": 0}})
+    assert (talk.body, len(talk.requests), len(alone.requests)) == (alone.body, 3, 1)
+
+
+@everywhere
+def test_an_empty_turn_gets_its_answer(way):
+    assert meaning(Talk("", "It is 42.", **way).answer) == ("It is 42.", "", [], "stop", None)
+
+
+@pytest.mark.parametrize("endpoint", speech.CHAT_STYLE[1:3])
+def test_output_tokens_are_summed_and_input_tokens_are_the_first_requests(endpoint):
+    assert Talk(UNKNOWN, UNKNOWN, GOOD, endpoint=endpoint, tools=TOOLS).answer.usage == (3, 15)
+
+
+@pytest.mark.parametrize("failure", [(500, {"error": {"message": "Boom"}}), b"data: {"])
+def test_a_second_try_that_fails_leaves_the_first_answer(failure):
+    assert meaning(Talk(UNKNOWN, failure, tools=TOOLS).answer) == (UNKNOWN, "", [], "stop", None)
+
+
+@pytest.mark.parametrize(
+    ("said", "fields"),
+    [
+        ("Which port?", {}),
+        (f"Like this:\n```\n{UNKNOWN}\n```", {}),
+        (f"{UNKNOWN}\nBut there is no such tool.", {}),
+        (f"{GOOD}\n{UNKNOWN}", {}),
+        (b"".join(speech.events("chat", [UNKNOWN], cut=True)), {}),
+        (UNKNOWN, {"n": 2}),
+        (UNKNOWN, {"logprobs": True}),
+        (UNKNOWN, {"rule": {"repairs": {"second_try": False}}}),
+        ("", {"endpoint": "completions"}),
+        ("", {"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "All said."}]}),
+        (speech.chat_stream({"refusal": "No."}), {}),
+    ],
+)
+def test_there_is_no_second_try(said, fields):
+    assert len(Talk(said, GOOD, tools=TOOLS, **fields).requests) == 1
+
+
+def test_reasoning_in_a_loop_is_cut_short_and_asked_again():
+    loop = speech.chat_stream(*[{"reasoning_content": "Wait, let me check that again. "}] * 2000, finish="length")
+    answer = Talk(loop, "It is 42.").answer
+    assert (answer.text, answer.finish, 4000 < len(answer.reasoning) < 10_000) == ("It is 42.", "stop", True)
+    assert Talk(loop).answer.finish == "length"
+    assert len(Talk(loop, rule={"retries": 0}).answer.reasoning) == 62_000
+
+
+@pytest.mark.parametrize("streams", [True, False])
+def test_the_engines_own_parser_may_fail(streams):
+    refusal = 500, {"error": "error parsing tool call: raw='{', err=unexpected end"}
+    assert Talk(refusal, GOOD, endpoint="ollama_chat", stream=streams, tools=TOOLS).answer.calls == TIDES
+    assert Talk(refusal, endpoint="ollama_chat", stream=streams, tools=TOOLS).status == 500
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "choice"),
+    [
+        *(("chat", "required"), ("chat", {"type": "function", "function": {"name": "tides"}})),
+        *(("messages", {"type": "any"}), ("responses", {"type": "function", "name": "tides"})),
+    ],
+)
+@pytest.mark.parametrize("kind", ["unknown", "ollama", "llama-server"])
+def test_a_required_call_is_asked_for_and_forced_where_the_engine_can(endpoint, choice, kind):
+    bare = json.dumps({"name": "tides", "arguments": {"port": "Brest"}})
+    talk = Talk("At noon.", bare, endpoint=endpoint, engine=EngineInfo(kind), tools=TOOLS, tool_choice=choice)
+    assert (talk.answer.text, talk.answer.calls, "contract" in talk.repairs) == ("At noon.", TIDES, True)
+    assert ("response_format" in talk.requests[1]) == (kind != "unknown")
+
+
+def test_a_call_that_tool_choice_rules_out_never_reaches_the_client():
+    wrong = speech.chat_stream(call("{}", "wipe", "a", type="function"), finish="tool_calls")
+    talk = Talk(wrong, GOOD, tools=TOOLS, tool_choice={"type": "function", "function": {"name": "tides"}})
+    assert (talk.answer.calls, b"wipe" in talk.body) == (TIDES, False)
+
+
+def test_of_several_strict_calls_only_the_wrong_one_is_replaced():
+    talk = strict_talk(f"{GOOD}\n{hermes('tides')}", f"{GOOD}\n{hermes('tides', port='Oslo')}")
+    assert talk.answer.calls == [*TIDES, ("tides", {"port": "Oslo"})]
+    assert "required" in talk.requests[1]["messages"][-1]["content"]
+
+
+def test_a_right_strict_call_goes_on_in_its_own_bytes_and_a_wrong_one_with_the_repair_off():
+    for arguments, rule in (('{"port": "a"}', None), ("{ }", {"repairs": {"contract": False}})):
+        body = speech.chat_stream(call("", "tides", "a", type="function"), call(arguments), finish="tool_calls")
+        assert strict_talk(body, GOOD, rule=rule).body == body
+
+
+def test_requested_json_is_checked_when_it_is_not_streamed():
+    form = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
+    texts = [Talk('{"a": 1}', '{"port": "a"}', stream=streams, response_format=form).answer.text for streams in (False, True)]
+    assert texts == ['{"port": "a"}', '{"a": 1}']

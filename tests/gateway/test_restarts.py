@@ -1,0 +1,120 @@
+"""Requests that wait for an engine, and clients that are kept waiting."""
+
+import asyncio
+import time
+
+import pytest
+from aiohttp import web
+
+from tests.support import speech
+from tests.support.fake_engine import stream
+from tests.support.hearing import hear, sse_events
+from tests.support.markup import hermes
+from tests.support.running_proxy import free_port
+
+OVERFLOW = {"error": {"code": 400, "message": "request (5000 tokens) exceeds the available context size (4096 tokens)"}}
+
+
+def be_llama_server(engine, model="a.gguf"):
+    async def render(request, received):
+        return web.json_response({"prompt": received.body.decode() + str(received.json["messages"][-1]["content"])})
+
+    async def tokenize(request, received):
+        return web.json_response({"tokens": [0] * (len(received.json["content"]) // 8)})
+
+    engine.paths["/props"] = {"default_generation_settings": {"n_ctx": 4096}, "model_path": model}
+    engine.paths |= {"/apply-template": render, "/tokenize": tokenize}
+
+
+@pytest.mark.parametrize("model", ["a.gguf", "another.gguf"])
+async def test_a_stream_goes_on_when_the_same_model_is_back(proxy, engine, new_engine, model):
+    async def begin(request, _):
+        await stream(request, *speech.events("chat", ["One", " two"])[:-1])
+        await asyncio.Event().wait()
+
+    be_llama_server(engine)
+    engine.generate = begin
+    async with proxy.post() as response:
+        body = await response.content.readuntil(b" two")
+        await engine.stop()
+        await asyncio.sleep(0.5)
+        back = await new_engine(port=engine.port)
+        be_llama_server(back, model)
+        back.says(" three.")
+        answer = hear("chat", body + await response.read())
+    expected = ("One two three.", False, 1) if model == "a.gguf" else ("One two", True, 0)
+    assert (answer.text, bool(answer.error), len(back.generations)) == expected
+
+
+async def test_a_crowd_waits_for_a_restart_and_comes_back_in_waves(proxy, engine, new_engine):
+    await proxy.ask()
+    await engine.stop()
+    asking = asyncio.gather(*(proxy.ask(stream=False) for _ in range(30)))
+    await asyncio.sleep(1)
+    back, arrivals = await new_engine(port=engine.port), []
+
+    async def note(request, received, answer=back.generate):
+        arrivals.append(time.monotonic())
+        return await answer(request, received)
+
+    back.generate = note
+    assert {answer.text for answer in await asking} == {"Hello there."}
+    assert (arrivals[-1] - arrivals[0] > 0.2, [one.path for one in back.received].count("/health")) == (True, 1)
+    assert 'repair="resume"' in (await proxy.get("/_wiremend/metrics"))[1]
+
+
+async def test_the_wait_is_bounded_and_only_for_an_engine_that_has_answered(serve, engine):
+    never = await serve(upstream=f"127.0.0.1:{free_port()}")
+    assert "could not be reached" in (await asyncio.wait_for(never.ask(), 10)).error
+    for settings in ({"timeouts": {"restart": 0.5}}, {"models": [{"match": "*", "retries": 0}]}):
+        proxy = await serve(upstream=engine.url, **settings)
+        await proxy.ask()
+        await engine.stop()
+        assert "could not be reached" in (await asyncio.wait_for(proxy.ask(), 10)).error
+        await engine.start()
+
+
+async def test_a_client_that_leaves_cancels_its_second_try(serve, engine):
+    proxy, cancelled = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1}), asyncio.Event()
+    engine.says(hermes("nope"))
+
+    async def slow_the_second_time(request, received, first=engine.generate):
+        if len(engine.generations) == 1:
+            return await first(request, received)
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.set()
+
+    engine.generate = slow_the_second_time
+    async with proxy.post(tools={"f": {}}) as response:
+        await response.content.readuntil(b": keep-alive")
+    await asyncio.wait_for(cancelled.wait(), 10)
+    assert len(engine.generations) == 2
+
+
+@pytest.mark.parametrize("endpoint", speech.CHAT_STYLE)
+async def test_an_overflow_that_waits_for_a_slot_keeps_its_400(serve, engine, endpoint):
+    async def queued(request, received, answer=engine.generate):
+        await asyncio.sleep(1)
+        return web.json_response(OVERFLOW, status=400) if len(received.body) > 20_000 else await answer(request, received)
+
+    be_llama_server(engine)
+    engine.generate, proxy = queued, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    async with proxy.post(endpoint, prompt="word " * 5000) as response:
+        assert (response.status, "maximum context length is 4096" in await response.text()) == (400, True)
+    async with proxy.post(endpoint, prompt="word " * 2000) as response:
+        first = await response.content.readany()
+        assert (b"Hel" in first, hear(endpoint, first + await response.read()).text) == (False, "Hello there.")
+
+
+async def test_codex_is_kept_waiting_with_events_that_count(serve, engine):
+    async def slow(request, received, answer=engine.generate):
+        await asyncio.sleep(0.8)
+        return await answer(request, received)
+
+    engine.generate, proxy = slow, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    async with proxy.post("responses", store=False) as response:
+        body = await response.read()
+    assert [kind for kind, _ in sse_events(body)][:3] == ["response.created", "keepalive", "keepalive"]
+    assert len(hear("responses", body).response_ids) == 1
