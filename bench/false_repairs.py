@@ -2,10 +2,14 @@
 
     python -m bench.false_repairs [MEGABYTES]
 
-The text is source, Markdown, HTML and JSON from the packages installed beside this interpreter.
+The text is from the packages installed beside this interpreter and in `.engines/vllm`. The first corpus is any source,
+Markdown, HTML and JSON, and must come through unchanged. The second is only passages that hold special tokens or tool
+markup: docstrings, comments, paragraphs and chat templates. There the tools that a passage names are offered too.
 """
 
+import ast
 import random
+import re
 import sys
 import sysconfig
 from concurrent.futures import ProcessPoolExecutor
@@ -21,13 +25,14 @@ from tests.support.offline import exchange_for, run
 KINDS = ("*.py", "*.md", "METADATA", "*.html", "*.json", "*.js", "*.h", "*.rst")
 TOOLS = {name: {"path": "string"} for name in ("read", "write", "run", "get", "open", "print", "search", "list")}
 LONGEST_ANSWER = 24_000
+ROOTS = sorted({*map(Path, map(sysconfig.get_path, ("purelib", "stdlib"))), *Path(".engines/vllm").glob("lib/*/site-packages")})
+HOLDS_A_TOKEN = re.compile(r"<[|｜]\w[^<>\s]*>|</?(?:think|tool_call|(?:start|end)_of_turn)>|\[(?:TOOL_CALLS|INST)\]").search
 
 
 def corpus(megabytes):
-    roots = {Path(sysconfig.get_path(name)) for name in ("purelib", "stdlib")}
     shuffler, queues = random.Random(0), []
     for kind in KINDS:
-        files = sorted({path for root in roots for path in root.rglob(kind) if "wiremend" not in str(path)})
+        files = sorted({path for root in ROOTS for path in root.rglob(kind) if "wiremend" not in str(path)})
         shuffler.shuffle(files)
         queues.append(files)
     answers, size = [], 0
@@ -40,6 +45,22 @@ def corpus(megabytes):
     return answers
 
 
+def passages():
+    found = {}
+    for path in sorted(path for root in ROOTS for kind in ("*.py", "*.md", "METADATA", "*.jinja") for path in root.rglob(kind)):
+        text = path.read_text("utf-8", "ignore") if path.is_file() and "wiremend" not in str(path) else ""
+        if not HOLDS_A_TOKEN(text):
+            continue
+        if path.suffix == ".py":
+            nodes = (it for it in ast.walk(ast.parse(text)) if isinstance(it, ast.Module | ast.ClassDef | ast.FunctionDef))
+            comments = (re.sub(r"(?m)^ *# ?", "", block).strip() for block in re.findall(r"(?m)(?:^ *#.*\n)+", text))
+            parts = [*filter(None, map(ast.get_docstring, nodes)), *comments]
+        else:
+            parts = [text] if path.suffix == ".jinja" else re.split(r"\n(?=#+ )", text)
+        found |= {part[:LONGEST_ANSWER]: str(path).rpartition("-packages/")[2] for part in parts if HOLDS_A_TOKEN(part)}
+    return [(name, text) for text, name in found.items()]
+
+
 def changes(family, answers):
     cutter, found = random.Random(family), []
     prefix, suffix = speech.chat_chunk({"content": "@"}).split(b'"@"')
@@ -49,26 +70,33 @@ def changes(family, answers):
             tokens.append(text[at : (at := at + cutter.randint(1, 9))])
         opening, _, closing = speech.events("chat", [""])
         body = b"".join([opening, *(prefix + orjson.dumps(token) + suffix for token in tokens), closing])
-        exchange = exchange_for(model="m", rule={"family": family} if family else {}, tools=TOOLS)
+        named = {name: {} for name in re.findall(r'(?:"name": ?"|<function=|name=")([\w.]+)', text)[:8] if HOLDS_A_TOKEN(text)}
+        exchange = exchange_for(model="m", rule={"family": family} if family else {}, tools=TOOLS | named)
         sent = run(exchange, [body])
         if sent != body:
             chunks = [orjson.loads(event[6:]) for event in sent.split(b"\n\n")[:-2]]
-            got = "".join(chunk["choices"][0]["delta"].get("content") or "" for chunk in chunks)
+            got = "".join(part["delta"].get("content") or "" for chunk in chunks for part in chunk["choices"])
             if got != text or exchange.tally:
                 at = len(commonprefix([got, text]))  # noqa: RUF071
-                found.append(f"{family}: {name}: {','.join(exchange.tally)}: {text[max(0, at - 50) : at + 50]!r}")
+                found.append((family, name, ",".join(exchange.tally), text[max(0, at - 50) : at + 50]))
     return found
 
 
-def main(megabytes):
-    answers, families = corpus(megabytes), [None, *built_in_catalog().families]
+def measure(title, answers):
+    families = [None, *built_in_catalog().families]
     with ProcessPoolExecutor() as pool:
-        found = [line for lines in pool.map(changes, families, [answers] * len(families)) for line in lines]
-    size = sum(len(text.encode()) for _, text in answers) / 1e6
-    print(
-        *found, f"{len(answers)} files, {size:.1f} MB, {len(families)} families: {len(found)} changed answers", sep="\n"
-    )
-    return bool(found)
+        found = [change for some in pool.map(changes, families, [answers] * len(families)) for change in some]
+    for family, name, repairs, place in {change[1:]: change for change in found}.values():
+        print(f"{family}: {name}: {repairs}: {place!r}")
+    size, total = sum(len(text.encode()) for _, text in answers) / 1e6, len(answers) * len(families)
+    cut, called = (sum(repair in change[2] for change in found) for repair in ("end_of_turn", "tool_markup"))
+    print(f"{title}: {len(answers)} texts, {size:.1f} MB, {len(families)} families: {len(found)} of {total} answers changed ({len(found) / total:.2%}), {cut} cut short, {called} with a call")
+    return len(found) / total
+
+
+def main(megabytes):
+    plain = [(name, text) for name, text in corpus(megabytes) if not HOLDS_A_TOKEN(text)]
+    return measure("Any text", plain) > 0 or measure("Text with tokens", passages()) > 0.03
 
 
 if __name__ == "__main__":

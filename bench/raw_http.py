@@ -1,9 +1,11 @@
 """Just enough HTTP/1.1 for the rigs' own engines and clients, which must cost less than the proxy they measure."""
 
 import re
+import secrets
 
 import httptools
 
+KEY = f"sk-{secrets.token_hex(16)}"  # LiteLLM does not run without one
 STREAM_HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\nTransfer-Encoding: chunked\r\n\r\n"
 WHOLE = b"HTTP/1.1 200 OK\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
 NOT_FOUND = b"HTTP/1.1 404 Not Found\r\nContent-Length: 0\r\n\r\n"
@@ -17,7 +19,7 @@ def chunk(data):
 
 
 def request_bytes(method, path, body):
-    head = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    head = f"{method} {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {KEY}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
     return head.encode() + body
 
 

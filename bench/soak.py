@@ -33,8 +33,8 @@ SETTINGS = {
 }
 
 
-async def one_request(port, number):
-    dice = random.Random(number)
+async def one_request(port, number, kills):
+    dice, began = random.Random(number), time.monotonic()
     endpoint, streams = dice.choice(speech.ALL), dice.random() < 0.9
     quirk = dice.choices([None, "leave", "break", "stall"], [94, 3, 2, 1])[0]
     body = speech.dump(speech.request(endpoint, stream=streams, plan=[number, quirk, dice.uniform(0.1, 0.4)]))
@@ -46,14 +46,16 @@ async def one_request(port, number):
             return "client left"
         status, reply = await asyncio.wait_for(raw_http.read_response(reader), PATIENCE)
     answer = hear(endpoint, reply, streams and status == 200)
+    was_caught = not quirk and any(began < moment for moment in kills)
     if answer.error:
         assert expected_for(number).startswith(answer.text.removesuffix("<|im_")), answer
-        return "explicit error"
-    assert (answer.text, answer.finish) == (expected_for(number), "stop"), answer
-    return "complete"
+        assert quirk or was_caught, answer
+    else:
+        assert (answer.text, answer.finish) == (expected_for(number), "stop"), answer
+    return ("explicit error" if answer.error else "complete") + " after a kill" * was_caught
 
 
-async def disturb(proxy, done, kill_every):
+async def disturb(proxy, done, kills, kill_every):
     """Reload every second, and now and then kill the engine."""
     for second in range(1, sys.maxsize):
         await asyncio.sleep(1)
@@ -62,7 +64,7 @@ async def disturb(proxy, done, kill_every):
         if second % kill_every == 0:
             for process in proxy.descendants()[1:]:
                 process.kill()
-                done["engine kills"] += 1
+            kills.append(time.monotonic())
         done["most in flight"] = max(done["most in flight"], await in_flight(proxy, "streams"))
 
 
@@ -74,10 +76,11 @@ async def in_flight(proxy, what):
 async def soak(streams, requests, folder):
     proxy, done, levels = await RunningProxy(folder).start(**SETTINGS), Counter(), []
     process, port, began = psutil.Process(proxy.process.pid), int(proxy.url.rpartition(":")[2]), time.monotonic()
+    kills = []
 
     async def client(numbers):
         for number in numbers:
-            done[await one_request(port, number)] += 1
+            done[await one_request(port, number, kills)] += 1
 
     async def note_level():
         await asyncio.sleep(4.5)  # pooled connections expire
@@ -89,7 +92,7 @@ async def soak(streams, requests, folder):
         await note_level()
         for wave in range(WAVES):
             numbers = iter(range(1 + wave, requests + 1, WAVES))
-            disturbing = asyncio.create_task(disturb(proxy, done, kill_every=15))
+            disturbing = asyncio.create_task(disturb(proxy, done, kills, kill_every=15))
             # A tenth of the requests do not stream, and some clients are between requests.
             await asyncio.gather(*(client(numbers) for _ in range(streams * 13 // 10)))
             assert not disturbing.done(), disturbing.exception()
@@ -97,11 +100,12 @@ async def soak(streams, requests, folder):
             await note_level()
     finally:
         await proxy.stop()
-    done["reloads"] = proxy.log.count("Reloaded")
+    done["reloads"], done["kills"] = proxy.log.count("Reloaded"), len(kills)
     print(f"{requests} requests in {time.monotonic() - began:.0f} s: {dict(done)}")
     print(f"(MiB, file descriptors) at rest, before and after each wave: {levels}")
     assert "A bug in wiremend" not in proxy.log
     assert done["complete"] > requests / 2
+    assert done["explicit error after a kill"] <= done["complete after a kill"] / 99
     assert done["most in flight"] >= streams
     assert levels[-1][0] <= levels[1][0] * 1.15
     assert levels[-1][1] <= levels[0][1] + 2

@@ -1,6 +1,8 @@
 """CPU per token and per request, beside nginx and TensorZero. Needs Linux and two cores.
 
 python -m bench.speed [--runs 3] [--only REGEX] [--alone] [--chart FILE]
+
+LiteLLM joins the translated loads if the variable LITELLM names its command.
 """
 
 import asyncio
@@ -18,7 +20,7 @@ import click
 from bench.speed.contenders import running
 from bench.speed.driver import Driver
 from bench.speed.report import draw_chart, print_table
-from bench.speed.workloads import all_loads
+from bench.speed.workloads import GATEWAYS, TRANSLATORS, all_loads
 
 
 async def footprint(driver, paced, folder):
@@ -44,8 +46,10 @@ async def benchmark(runs, only, names):
             await driver.measure(replace(loads[0], clients=8, rate=2000), contender)
         for _ in range(runs):
             for load in (load for load in loads if re.search(only, load.name)):
-                for contender in contenders if load.for_peers else contenders[:1]:
-                    cost, delay = await driver.measure(load, contender)
+                for contender in (it for it in contenders if it.name in ("wiremend", *load.peers)):
+                    # LiteLLM could not keep up with 200 paced streams.
+                    own = replace(load, clients=min(load.clients, 10), rounds=min(load.rounds, 3)) if contender.name == "LiteLLM" else load
+                    cost, delay = await driver.measure(own, contender)
                     costs[load.name, contender.name].append(cost)
                     delays[contender.name] += [delay] if delay else []
             if re.search(only, "footprint"):
@@ -67,7 +71,7 @@ async def benchmark(runs, only, names):
 @click.option("--chart", type=click.Path(path_type=Path))
 def main(runs, only, alone, chart):
     os.sched_setaffinity(0, {1})
-    loads, medians = asyncio.run(benchmark(runs, only, ["wiremend"] if alone else ["wiremend", "nginx", "TensorZero"]))
+    loads, medians = asyncio.run(benchmark(runs, only, ["wiremend", *([] if alone else GATEWAYS), *TRANSLATORS * ("LITELLM" in os.environ)]))
     if chart:
         draw_chart(loads, medians, chart)
 

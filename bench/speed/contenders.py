@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from bench import raw_http
+from bench.speed.workloads import TRANSLATED
 from tests.support import speech
 from tests.support.running_proxy import WIREMEND, free_port
 
@@ -35,6 +37,10 @@ type = "openai"
 api_base = "http://127.0.0.1:{engine}/v1"
 api_key_location = "none"
 model_name = "{model}"
+"""
+_LITELLM = """model_list:
+  - model_name: "*"
+    litellm_params: {{model: hosted_vllm/m, api_base: "http://127.0.0.1:{engine}/v1", api_key: none, use_chat_completions_api: true}}
 """
 _START_TENSORZERO = """import sys, time
 from tensorzero.tensorzero import _start_http_gateway
@@ -70,8 +76,13 @@ def running(name, engine_port, folder):
             _START_TENSORZERO,
             folder / "tensorzero.toml",
         ]
+    elif name == "LiteLLM":
+        (folder / "litellm.yaml").write_text(_LITELLM.format(engine=engine_port))
+        argv = ["env", "LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True", "LITELLM_LOG=ERROR", f"LITELLM_MASTER_KEY={raw_http.KEY}"]
+        argv += [os.environ["LITELLM"], "--config", folder / "litellm.yaml", "--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
     else:
-        argv = [*WIREMEND, "serve", "--upstream", f"127.0.0.1:{engine_port}", "--listen", f"127.0.0.1:{port}"]
+        (folder / "wiremend.yaml").write_text(f"models: [{{match: {TRANSLATED}, protocol: chat}}]")
+        argv = [*WIREMEND, "serve", "--config", folder / "wiremend.yaml", "--upstream", f"127.0.0.1:{engine_port}", "--listen", f"127.0.0.1:{port}"]
     with (
         log.open("w") as output,
         subprocess.Popen(["taskset", "-c", "0", *argv], stdout=output, stderr=output) as process,

@@ -38,6 +38,8 @@ class Driver:
             answer = hear(load.endpoint, body, load.request["stream"])
             assert answer.finish == ("tool_calls" if re.search("markup|arguments", load.name) else "stop"), load.name
             assert len(answer.text + answer.reasoning + str(answer.raw_calls)) > load.units
+        elif contender.name == "LiteLLM":
+            assert b"river" in body, body[:300]
         else:
             assert len(body) > sum(map(len, load.writes)) / 3, (contender.name, load.name, body[:300])
 
@@ -78,7 +80,7 @@ class Driver:
 
     async def _stream(self, writer, body):
         load = self._load
-        writer.write(raw_http.STREAM_HEAD % speech.content_type(load.endpoint or "chat").encode())
+        writer.write(raw_http.STREAM_HEAD % speech.content_type("chat" if "translated" in load.name else load.endpoint or "chat").encode())
         if load.rate:
             number = int(re.search(rb"client (\d+)", body)[1])
             first = time.perf_counter() + number / load.clients / load.rate

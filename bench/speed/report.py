@@ -1,6 +1,6 @@
 """The benchmark's table and chart."""
 
-_NAMES = ("nginx", "TensorZero", "wiremend")
+_NAMES = ("nginx", "TensorZero", "LiteLLM", "wiremend")
 
 
 def print_table(loads, medians):
@@ -10,12 +10,12 @@ def print_table(loads, medians):
         value = medians.get((name, contender))
         return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
 
-    print("| Load | Per | nginx | TensorZero | wiremend | Ratio to TensorZero | In a burst | At 10x |")
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("| Load | Per | nginx | TensorZero | LiteLLM | wiremend | Ratio to TensorZero | In a burst | At 10x |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for load in loads:
-        shape = load.name.partition(": ")[2]
+        shape = load.name.partition(": ")[2] if load.unit == "token" else ""
         burst, tenfold = figure(f"burst: {shape}"), figure(f"burst 10x: {shape}" if shape else f"{load.name} 10x")
-        is_column = "10x" in load.name or (load.name.startswith("burst") and not load.for_peers)
+        is_column = "10x" in load.name or (load.name.startswith("burst") and not load.peers)
         if not is_column and (figure(load.name) or burst):
             own, peer = (medians.get((load.name, name)) for name in ("wiremend", "TensorZero"))
             cells = [
@@ -32,7 +32,7 @@ def draw_chart(loads, medians, path):
 
     rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "wiremend"}
     names = [load.name for load in loads if (load.name, "TensorZero") in medians]
-    figure, axes = pyplot.subplots(figsize=(8, 4), layout="constrained")
+    figure, axes = pyplot.subplots(figsize=(8, 4.5), layout="constrained")
     for offset, contender, colour in ((-0.2, "wiremend", "#0b62d6"), (0.2, "nginx", "#9aa4af")):
         ratios = [medians[name, contender] / medians[name, "TensorZero"] for name in names]
         bars = axes.barh([row + offset for row in range(len(names))], ratios, 0.4, color=colour, label=contender)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 
+from bench.speed.agent_requests import agent_request
 from tests.support import speech
 from tests.support.markup import FORMATS
 from tests.support.transcripts import call
@@ -12,6 +13,8 @@ PROSE = [" The", " river", " bends", ",", " and", " a", " café", " stands", " t
 CODE = ["```", "tsx", "\n", "<Row", " key={", "items[", "i]", "}>", " {a <", " b}", "</", "Row>", "\n```\n"]
 NON_LATIN = ["今天", "的天气", "很好", "。", " Привет", " мир", " مرحبا", "😀", " こんにちは"]
 TOOLS = {"write": {"text": "string"}}
+GATEWAYS, TRANSLATORS = ("nginx", "TensorZero"), ("LiteLLM",)
+TRANSLATED = "translated-qwen3"  # a rule sends this model to the chat endpoint
 GRAMMARS = {
     "json": "hermes",
     "named": "kimi_k2",
@@ -30,7 +33,7 @@ class Shape:
     speak: object
     endpoint: str = "chat"
     request: dict = field(default_factory=dict)
-    for_peers: bool = False
+    peers: tuple = ()
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ class Load:
     units: float  # per response
     endpoint: str | None = "chat"
     rate: float = 0
-    for_peers: bool = False
+    peers: tuple = ()
 
 
 def tokens(words, count):
@@ -76,13 +79,13 @@ def _markup(grammar):
         f"markup, {grammar}",
         _text(words, "chat", before, after),
         request={"model": model, "tools": TOOLS},
-        for_peers=grammar == "json",
+        peers=GATEWAYS * (grammar == "json"),
     )
 
 
 SHAPES = [
-    Shape("chat", _text(PROSE), for_peers=True),
-    Shape("code", _text(CODE), request={"tools": TOOLS}, for_peers=True),
+    Shape("chat", _text(PROSE), peers=GATEWAYS),
+    Shape("code", _text(CODE), request={"tools": TOOLS}, peers=GATEWAYS),
     Shape(
         "arguments",
         _deltas(
@@ -93,10 +96,14 @@ SHAPES = [
             "tool_calls",
         ),
         request={"tools": TOOLS},
-        for_peers=True,
+        peers=GATEWAYS,
     ),
     *map(_markup, GRAMMARS),
     *(Shape(endpoint, _text(PROSE, endpoint), endpoint) for endpoint in speech.ALL if endpoint != "chat"),
+    *(
+        Shape(f"{endpoint}, translated", _text(PROSE), endpoint, {"model": TRANSLATED, "max_tokens": 30_000}, TRANSLATORS * (endpoint != "ollama_chat"))
+        for endpoint in speech.CHAT_STYLE[1:]
+    ),
     Shape("non-Latin", _text(NON_LATIN)),
     Shape(
         "100 tools",
@@ -106,7 +113,7 @@ SHAPES = [
     Shape("reasoning field", _deltas(lambda word: {"reasoning_content": word}, PROSE, last=[{"content": "Yes."}])),
     Shape("leaked reasoning", _text(PROSE, "chat", "<think>", "</think>Yes.")),
     Shape("role in every event", _deltas(lambda word: {"role": "assistant", "content": word}, PROSE)),
-    Shape("marker in every event", _text([f"{word}<|im_start|>" for word in PROSE])),
+    Shape("marker in every event", _text([f"{word.strip()}.<|im_start|>" for word in map(str.title, PROSE[:3])])),
 ]
 
 
@@ -117,22 +124,36 @@ def _stream(kind, shape, count, **options):
     )
 
 
-def _whole(name, prompt_bytes, rounds, for_peers):
+def _whole(name, prompt_bytes, rounds, peers):
     request = speech.request("chat", stream=False, prompt='One "line" of a naïve prompt.\n' * (prompt_bytes // 34))
     return Load(
-        name, "request", [speech.whole("chat", "".join(tokens(PROSE, 100)))], request, 8, rounds, 1, for_peers=for_peers
+        name, "request", [speech.whole("chat", "".join(tokens(PROSE, 100)))], request, 8, rounds, 1, peers=peers
     )
+
+
+def _agent(endpoint, turns, *, is_translated):
+    request = agent_request(endpoint, turns) | {"stream": False} | ({"model": TRANSLATED} if is_translated else {})
+    name = f"agent, {'600' if turns else '60'} kB: {endpoint}{', translated' * is_translated}"
+    answer = speech.whole("chat" if is_translated else endpoint, "".join(tokens(PROSE, 100)))
+    peers = TRANSLATORS * (endpoint != "ollama_chat") if is_translated else GATEWAYS * (endpoint == "chat")
+    return Load(name, "request", [answer], request, 4, 5 if turns else 25, 1, endpoint, peers=peers)
 
 
 def all_loads():
     download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, 4, 5, 10, endpoint=None)
     return [
-        *(_stream("paced", shape, 200, clients=200, rounds=1, rate=40, for_peers=shape.for_peers) for shape in SHAPES),
-        *(_stream("burst", shape, 2000, clients=8, rounds=5, for_peers=shape.name == "chat") for shape in SHAPES),
+        *(_stream("paced", shape, 200, clients=200, rounds=1, rate=40, peers=shape.peers) for shape in SHAPES),
+        *(_stream("burst", shape, 2000, clients=8, rounds=5, peers=GATEWAYS * (shape.name == "chat")) for shape in SHAPES),
         *(_stream("burst 10x", shape, 20_000, clients=4, rounds=1) for shape in SHAPES),
-        _whole("short", 200, 400, True),
-        _whole("big prompt", 1_000_000, 12, True),
-        _whole("big prompt 10x", 10_000_000, 2, False),
+        _whole("short", 200, 400, GATEWAYS),
+        _whole("big prompt", 1_000_000, 12, GATEWAYS),
+        _whole("big prompt 10x", 10_000_000, 2, ()),
+        *(
+            _agent(endpoint, turns, is_translated=is_translated)
+            for turns in (0, 200)
+            for endpoint in speech.CHAT_STYLE
+            for is_translated in (False, True)[: 1 + (endpoint != "chat")]
+        ),
         download,
         replace(download, name="download 10x", writes=download.writes * 10, rounds=1, units=100),
     ]

@@ -141,7 +141,7 @@ class Asker:
     def _continue(self, continuation: Continuation, events: int) -> Steps[None]:
         draft, continuation.tokens = self.draft, events
         if draft.api is COMPLETIONS or draft.api is LLAMACPP:
-            if type(draft.value.get("prompt")) is not str or draft.engine.continuation == "none":
+            if type(draft.value.get("prompt")) is not str:
                 return
             continuation.limit = continuation.limit or (16 if draft.engine.kind != "llama-server" else None)
             request = EngineRequest(draft.api, codec.dumps(continuation.raw_request(draft.value)), streams=True)

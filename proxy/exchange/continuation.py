@@ -53,7 +53,7 @@ class Continuation:
         content, reasoning = turn.content.received, turn.thoughts.received if turn.thoughts else ""
         if content is None or reasoning is None or turn.content.holds_half_character:
             return None
-        if not info.raw and engine.continuation == "none":
+        if engine.continuation == "none":
             return None
         space = content[len(content.rstrip()) :] if engine.continuation == "trimmed" and not info.raw else ""
         opener = (context.profile.dialect.thinking or Thinking()).open[0]

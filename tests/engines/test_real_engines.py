@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import re
 
 import aiohttp
 import openai
 import psutil
 import pytest
 
+from proxy.diagnosis.agents import AGENTS
 from proxy.engines.launcher import has_nvidia_gpu
 from tests.support import real_engines as real
 from tests.support import speech
@@ -197,12 +199,13 @@ async def test_launched_llama_cpp_python_answers_despite_a_lone_byte_and_probes(
 async def test_a_killed_engine_comes_back_and_none_outlives_the_proxy(serve, tmp_path, preset):
     proxy = await serve(engine=launched(preset, None, tmp_path))
     async with proxy.post(
-        model="default", prompt="Write a very long story.", temperature=0, max_tokens=800
+        model="default", prompt="Write a very long story.", temperature=0, max_tokens=150
     ) as response:
         body = b"".join([await response.content.readuntil(b"\n\n") for _ in range(3)])
         before = proxy.descendants()
         before[0].children()[0].kill()
-        assert "broke off" in hear("chat", body + await response.read()).error
+        error = hear("chat", body + await response.read()).error
+        assert error is None if preset == "llama-server" else "broke off" in error  # only it can continue a message
     assert (await proxy.ask(**short("chat", 4))).text
     family = before + proxy.descendants()
     proxy.process.kill()
@@ -227,10 +230,10 @@ async def test_two_models_take_turns_under_concurrent_requests(serve, tmp_path):
 
 async def test_with_no_model_serve_runs_the_starter(serve):
     real.need_llama_cpp_python()
-    real.model_file()
+    real.model_file("granite")
     proxy = await serve()
-    assert "Paris" in (await chat(proxy.url, max_tokens=7)).message.content
-    assert "starter model" in proxy.log
+    answer = await proxy.ask(model="default", prompt="What is the weather in Paris?", tools={"get_weather": {"city": "string"}}, temperature=0)
+    assert (answer.calls, "starter model" in proxy.log) == ([("get_weather", {"city": "Paris"})], True)
 
 
 @pytest.mark.gpu
@@ -260,10 +263,43 @@ async def test_doctor_on_llama_server(flags, markers):
 
 async def test_doctor_on_llama_cpp_python_and_ollama(python_engine, ollama):
     report, verdicts = await doctor(python_engine)
-    assert (report["engine"], verdicts["Call ids and arguments"], verdicts["Cut-off call"]) == (
+    assert (report["engine"].split()[0], verdicts["Call ids and arguments"], verdicts["Cut-off call"]) == (
         "llama-cpp-python",
         "mended",
         "mended",
     )
     report, verdicts = await doctor(ollama, "--model", "default")
     assert (len(report["endpoints"]), verdicts["Event order and framing"]) == (6, "mended")
+
+
+@pytest.mark.parametrize("preset", ["llama-cpp-python", "llama-server"])
+async def test_a_launched_engine_refuses_anyone_who_goes_round_the_proxy(serve, tmp_path, preset):
+    proxy = await serve(engine=launched(preset, None, tmp_path))
+    assert (await proxy.ask(**short("chat", 2))).text
+    (port,) = {it.laddr.port for process in proxy.descendants() for it in process.net_connections() if it.status == "LISTEN"}
+    async with aiohttp.request("POST", f"http://127.0.0.1:{port}/v1/chat/completions", json=speech.request("chat")) as response:
+        assert response.status == 401
+
+
+async def test_all_that_an_agent_sends_gets_through_a_template_that_drops_and_refuses(serve, tmp_path):
+    (tmp_path / "strict.jinja").write_text(
+        "{% for m in messages %}{% if m.role == 'user' and not loop.first and loop.previtem.role == 'user' %}"
+        "{{ raise_exception('No') }}{% elif m.role != 'system' or loop.first %}"
+        "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}<|im_start|>assistant\n"
+    )
+    with real.llama_server(None, "--chat-template-file", tmp_path / "strict.jinja", env={"LLAMA_SERVER_SLOTS_DEBUG": "1"}) as url:
+        proxy = await serve(upstream=url)
+        for agent in AGENTS.values():
+            async with proxy.session.post(proxy.url + agent.api.path, json=agent.sample) as response:
+                assert response.status == 200
+            prompt = json.loads((await proxy.get("/slots"))[1])[0]["prompt"]
+            assert set(re.findall("WM[A-Z]+", prompt)) == set(re.findall("WM[A-Z]+", json.dumps(agent.sample)))
+
+
+async def test_a_named_call_and_a_strict_schema_are_forced_on_llama_server_and_ollama(serve, ollama):
+    tools = [{"type": "function", "function": TOOLS[0]["function"] | {"strict": True}}]
+    with real.llama_server() as url:
+        for upstream in (url, ollama):
+            proxy = await serve(upstream=upstream)
+            choice = await chat(proxy.url, "Say hello.", tools=tools, max_tokens=300, tool_choice={"type": "function", "function": {"name": "weather"}})
+            assert "city" in json.loads(choice.message.tool_calls[0].function.arguments)

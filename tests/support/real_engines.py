@@ -21,6 +21,15 @@ SMOL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-
 _RENAMED_TEMPLATE = (
     "{{ range .Messages }}<|turn_start|>{{ .Role }}\n{{ .Content }}<|turn_end|>\n{{ end }}<|turn_start|>assistant\n"
 )
+# Ollama reads no Jinja, so this lays out turns and tools as the model's own template does.
+_GRANITE_TEMPLATE = (
+    "<|start_of_role|>system<|end_of_role|>{{ .System }}{{ if .Tools }}You can call these tools:\n<tools>\n"
+    "{{ range .Tools }}{{ json . }}\n{{ end }}</tools>\n\nWrite each call as a JSON object within <tool_call></tool_call> tags:\n"
+    '<tool_call>\n{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>{{ end }}<|end_of_text|>\n'
+    '{{ range .Messages }}{{ if ne .Role "system" }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}'
+    '{{ range .ToolCalls }}<tool_call>\n{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}\n</tool_call>{{ end }}'
+    "<|end_of_text|>\n{{ end }}{{ end }}<|start_of_role|>assistant<|end_of_role|>"
+)
 SMALL = ["-t", "1", "-c", "2048", "-np", "1", "--no-cache-prompt"]  # with the cache, equal requests may differ
 SMALL_PYTHON = ["--n_threads", "1", "--n_threads_batch", "1", "--n_ctx", "1024"]
 
@@ -57,7 +66,7 @@ def need_llama_cpp_python():
 
 
 @contextlib.contextmanager
-def _running(argv, port, health, env=None):
+def running(argv, port, health, env=None):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     with subprocess.Popen(list(map(str, argv)), env=env, start_new_session=True, **quiet) as process:
         try:
@@ -75,7 +84,7 @@ def _running(argv, port, health, env=None):
                 os.killpg(process.pid, signal.SIGKILL)
 
 
-def llama_server(variant=None, *flags):
+def llama_server(variant=None, *flags, env=None):
     port = free_port()
     argv = [
         need_program("llama-server"),
@@ -88,10 +97,10 @@ def llama_server(variant=None, *flags):
         *SMALL,
         *flags,
     ]
-    return _running(argv, port, "/health")
+    return running(argv, port, "/health", os.environ | (env or {}))
 
 
-def llama_cpp_python(variant=None):
+def llama_cpp_python(variant=None, *flags):
     need_llama_cpp_python()
     port = free_port()
     argv = [
@@ -104,28 +113,48 @@ def llama_cpp_python(variant=None):
         "default",
         *SMALL_PYTHON,
     ]
-    return _running([*argv, "--host", "127.0.0.1", "--port", port], port, "/docs")
+    return running([*argv, *flags, "--host", "127.0.0.1", "--port", port], port, "/docs")
+
+
+VLLM_ON_THE_CPU = {
+    **{"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"},
+    **{"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCHDYNAMO_DISABLE": "1"},
+}
+
+
+def vllm_spec(*args):
+    folder = Path(__file__).parents[2] / ".engines" / "vllm" / "bin"
+    if not (folder / "vllm").exists():
+        missing("vLLM is not installed: run .ci/install-vllm")
+    return {
+        "preset": "vllm",
+        "model": snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors", "merges.txt"]),
+        "args": ["--enforce-eager", "--dtype", "bfloat16", "--max-model-len", "1024", *args],
+        "env": VLLM_ON_THE_CPU | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"},
+    }
 
 
 def ollama_environment(folder):
     return {"OLLAMA_MODELS": str(folder), "HOME": str(folder), "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": "2048"}
 
 
-@contextlib.contextmanager
 def ollama(folder):
     """It serves the plain model as `default`, and each variant under its own name."""
+    template = {"renamed": f'TEMPLATE """{_RENAMED_TEMPLATE}"""'}
+    options = "PARAMETER num_thread 1\nPARAMETER temperature 0\n"
+    return _ollama(folder, {it or "default": f"FROM {model_file(it)}\n{options}{template.get(it, '')}" for it in (None, "byte", "renamed")})
+
+
+def ollama_with_granite(folder):
+    return _ollama(folder, {"default": f'FROM {model_file("granite")}\nPARAMETER num_thread 1\nPARAMETER num_ctx 3072\nTEMPLATE """{_GRANITE_TEMPLATE}"""'})
+
+
+@contextlib.contextmanager
+def _ollama(folder, modelfiles):
     program, port = need_program("ollama"), free_port()
     env = os.environ | ollama_environment(folder) | {"OLLAMA_HOST": f"127.0.0.1:{port}"}
-    with _running([program, "serve"], port, "/api/version", env) as url:
-        for variant in (None, "byte", "renamed"):
-            (folder / "Modelfile").write_text(
-                f"FROM {model_file(variant)}\nPARAMETER num_thread 1\nPARAMETER temperature 0\n"
-                + (f'TEMPLATE """{_RENAMED_TEMPLATE}"""\n' if variant == "renamed" else "")
-            )
-            subprocess.run(
-                [program, "create", variant or "default", "-f", folder / "Modelfile"],
-                env=env,
-                check=True,
-                capture_output=True,
-            )
+    with running([program, "serve"], port, "/api/version", env) as url:
+        for name, text in modelfiles.items():
+            (folder / "Modelfile").write_text(text)
+            subprocess.run([program, "create", name, "-f", folder / "Modelfile"], env=env, check=True, capture_output=True)
         yield url
