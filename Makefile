@@ -9,7 +9,7 @@ export CMAKE_ARGS
 # pip would take a cached CPU wheel for a CUDA one, so that has a cache of its own.
 CUDA_CACHE := $(if $(HAS_CUDA),--cache-dir "$(HOME)/.cache/pip-cuda")
 
-.PHONY: run test lint bench soak fuzz false-repairs schema
+.PHONY: run test lint bench accuracy kills soak fuzz false-repairs schema
 
 run: .venv/.engine
 	$(BIN)/wiremend serve $(ARGS)
@@ -25,6 +25,15 @@ lint: .venv/.dev
 
 bench: .venv/.rigs .peers/bin/python
 	TENSORZERO_PYTHON=.peers/bin/python $(BIN)/python -m bench.speed $(ARGS)
+	$(BIN)/python -m bench.speed.requests
+
+# Its other requirements are the SDKs of hosted models, which the checker does not need.
+accuracy: .venv/.dev .venv/.engine
+	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
+	$(BIN)/python -m bench.accuracy $(ARGS)
+
+kills: .venv/.dev
+	$(BIN)/python -m bench.kills $(ARGS)
 
 soak: .venv/.dev
 	$(BIN)/python -m bench.soak $(ARGS)

@@ -25,8 +25,12 @@ from tests.support.offline import exchange_for, run
 KINDS = ("*.py", "*.md", "METADATA", "*.html", "*.json", "*.js", "*.h", "*.rst")
 TOOLS = {name: {"path": "string"} for name in ("read", "write", "run", "get", "open", "print", "search", "list")}
 LONGEST_ANSWER = 24_000
-ROOTS = sorted({*map(Path, map(sysconfig.get_path, ("purelib", "stdlib"))), *Path(".engines/vllm").glob("lib/*/site-packages")})
-HOLDS_A_TOKEN = re.compile(r"<[|｜]\w[^<>\s]*>|</?(?:think|tool_call|(?:start|end)_of_turn)>|\[(?:TOOL_CALLS|INST)\]").search
+ROOTS = sorted(
+    {*map(Path, map(sysconfig.get_path, ("purelib", "stdlib"))), *Path(".engines/vllm").glob("lib/*/site-packages")}
+)
+HOLDS_A_TOKEN = re.compile(
+    r"<[|｜]\w[^<>\s]*>|</?(?:think|tool_call|(?:start|end)_of_turn)>|\[(?:TOOL_CALLS|INST)\]"
+).search
 
 
 def corpus(megabytes):
@@ -47,12 +51,16 @@ def corpus(megabytes):
 
 def passages():
     found = {}
-    for path in sorted(path for root in ROOTS for kind in ("*.py", "*.md", "METADATA", "*.jinja") for path in root.rglob(kind)):
+    for path in sorted(
+        path for root in ROOTS for kind in ("*.py", "*.md", "METADATA", "*.jinja") for path in root.rglob(kind)
+    ):
         text = path.read_text("utf-8", "ignore") if path.is_file() and "wiremend" not in str(path) else ""
         if not HOLDS_A_TOKEN(text):
             continue
         if path.suffix == ".py":
-            nodes = (it for it in ast.walk(ast.parse(text)) if isinstance(it, ast.Module | ast.ClassDef | ast.FunctionDef))
+            nodes = (
+                it for it in ast.walk(ast.parse(text)) if isinstance(it, ast.Module | ast.ClassDef | ast.FunctionDef)
+            )
             comments = (re.sub(r"(?m)^ *# ?", "", block).strip() for block in re.findall(r"(?m)(?:^ *#.*\n)+", text))
             parts = [*filter(None, map(ast.get_docstring, nodes)), *comments]
         else:
@@ -70,7 +78,11 @@ def changes(family, answers):
             tokens.append(text[at : (at := at + cutter.randint(1, 9))])
         opening, _, closing = speech.events("chat", [""])
         body = b"".join([opening, *(prefix + orjson.dumps(token) + suffix for token in tokens), closing])
-        named = {name: {} for name in re.findall(r'(?:"name": ?"|<function=|name=")([\w.]+)', text)[:8] if HOLDS_A_TOKEN(text)}
+        named = {
+            name: {}
+            for name in re.findall(r'(?:"name": ?"|<function=|name=")([\w.]+)', text)[:8]
+            if HOLDS_A_TOKEN(text)
+        }
         exchange = exchange_for(model="m", rule={"family": family} if family else {}, tools=TOOLS | named)
         sent = run(exchange, [body])
         if sent != body:
@@ -90,7 +102,9 @@ def measure(title, answers):
         print(f"{family}: {name}: {repairs}: {place!r}")
     size, total = sum(len(text.encode()) for _, text in answers) / 1e6, len(answers) * len(families)
     cut, called = (sum(repair in change[2] for change in found) for repair in ("end_of_turn", "tool_markup"))
-    print(f"{title}: {len(answers)} texts, {size:.1f} MB, {len(families)} families: {len(found)} of {total} answers changed ({len(found) / total:.2%}), {cut} cut short, {called} with a call")
+    print(
+        f"{title}: {len(answers)} texts, {size:.1f} MB, {len(families)} families: {len(found)} of {total} answers changed ({len(found) / total:.2%}), {cut} cut short, {called} with a call"
+    )
     return len(found) / total
 
 

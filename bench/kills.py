@@ -29,7 +29,10 @@ def _led_by(answer):
     messages = []
     for animal in ("cat", "dog", "horse", "sheep"):
         sentence = f"The {animal} is an animal that lives with people, on farms and in towns all over the world."
-        messages += [{"role": "user", "content": f"Describe the {animal}."}, {"role": "assistant", "content": answer(sentence)}]
+        messages += [
+            {"role": "user", "content": f"Describe the {animal}."},
+            {"role": "assistant", "content": answer(sentence)},
+        ]
     return [*messages, {"role": "user", "content": "Describe the goat."}]
 
 
@@ -68,12 +71,21 @@ async def kill_once(proxy, request, length):
     before, after = said_in(capture, 0), said_in(capture, len(capture["attempts"]) - 1)
     last = json.loads(capture["attempts"][-1]["request"] or capture["request"])["messages"][-1]
     is_sent_anew = last["role"] != "assistant"  # the client had seen nothing
-    joined = say([after] if is_sent_anew else [before, after], cut=answer.finish == "length", model="default", tools=request.get("tools"))
+    joined = say(
+        [after] if is_sent_anew else [before, after],
+        cut=answer.finish == "length",
+        model="default",
+        tools=request.get("tools"),
+    )
     return (is_sent_anew or last["content"] == before) and meaning(joined) == meaning(answer), answer
 
 
 async def run(engine, kills, folder):
-    spec = real.vllm_spec() if engine == "vllm" else {"preset": engine, "model": str(real.model_file()), "args": real.SMALL}
+    spec = (
+        real.vllm_spec()
+        if engine == "vllm"
+        else {"preset": engine, "model": str(real.model_file()), "args": real.SMALL}
+    )
     proxy, dice, counts = await RunningProxy(folder).start("--inspect", engine=spec), random.Random(0), Counter()
     try:
         undisturbed = {}

@@ -10,7 +10,6 @@ from bench import raw_http
 from proxy.protocols.apis import api_at
 from tests.support import speech
 
-
 PROPS = json.dumps({"default_generation_settings": {}, "model_path": "qwen3.gguf"}).encode()
 
 

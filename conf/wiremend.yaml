@@ -20,6 +20,10 @@ models:
     repairs: {reasoning: false}
     invalid_text: replace
 
+  # A paid model, for which no request may be sent twice.
+  - match: "paid-*"
+    retries: 0
+
   # Two models that wiremend launches, and that take turns on one GPU.
   # - match: coder
   #   engine: {preset: llama-server, model: coder.gguf, group: gpu0}

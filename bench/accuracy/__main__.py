@@ -17,11 +17,13 @@ from tests.support import real_engines as real
 from tests.support.hearing import Answer
 from tests.support.running_proxy import RunningProxy, free_port
 
-_LLAMA = ("-c", "3072", "-fa", "on", "--cache-prompt")
+_LLAMA = ("-c", "3072", "-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0", "--cache-prompt")
 ENGINES = {
     "llama-server, no parser": lambda folder: real.llama_server("granite", *_LLAMA, "--skip-chat-parsing"),
     "llama-server, own parser and grammar": lambda folder: real.llama_server("granite", *_LLAMA),
-    "llama-cpp-python": lambda folder: real.llama_cpp_python("granite", "--n_ctx", "3072", "--interrupt_requests", "false", "--logits_all", "false", "--flash_attn", "true"),
+    "llama-cpp-python": lambda folder: real.llama_cpp_python(
+        "granite", "--n_ctx", "3072", "--interrupt_requests", "false", "--logits_all", "false", "--flash_attn", "true"
+    ),
     "Ollama": real.ollama_with_granite,
 }
 
@@ -57,7 +59,10 @@ async def measure(name, questions, memo, forge, folder):
                 scores[way].update(verdicts := question.judge(answer))
                 print(name, way, question.entry["id"], *sorted(verdicts), sep="; ", file=sys.stderr, flush=True)
     for way, score in scores.items():
-        print(f"| {name} | {way} | {len(questions)} | {score['right']} | {score['unusable']} | {score['needless']} |", flush=True)
+        print(
+            f"| {name} | {way} | {len(questions)} | {score['right']} | {score['unusable']} | {score['needless']} |",
+            flush=True,
+        )
 
 
 @click.command(help=__doc__)

@@ -13,7 +13,9 @@ import jsonschema_rs
 CATEGORIES = ("simple_python", "parallel", "multiple", "live_simple", "irrelevance")
 
 # The checker asks this table only whether dots in names were replaced. The real one imports every vendor's SDK.
-sys.modules["bfcl_eval.constants.model_config"] = SimpleNamespace(MODEL_CONFIG_MAPPING=defaultdict(lambda: SimpleNamespace(underscore_to_dot=True)))
+sys.modules["bfcl_eval.constants.model_config"] = SimpleNamespace(
+    MODEL_CONFIG_MAPPING=defaultdict(lambda: SimpleNamespace(underscore_to_dot=True))
+)
 
 
 @dataclass(frozen=True)
@@ -23,27 +25,46 @@ class Question:
     truth: list | None
 
     def request(self, *, strict):
-        functions = ({**it, "name": it["name"].replace(".", "_"), "parameters": _json_schema(it["parameters"])} for it in self.entry["function"])
-        tools = [{"type": "function", "function": function | ({"strict": True} if strict else {})} for function in functions]
-        return {"model": "default", "messages": self.entry["question"][0], "tools": tools, "temperature": 0, "max_tokens": 300}
+        functions = (
+            {**it, "name": it["name"].replace(".", "_"), "parameters": _json_schema(it["parameters"])}
+            for it in self.entry["function"]
+        )
+        tools = [
+            {"type": "function", "function": function | ({"strict": True} if strict else {})} for function in functions
+        ]
+        return {
+            "model": "default",
+            "messages": self.entry["question"][0],
+            "tools": tools,
+            "temperature": 0,
+            "max_tokens": 256,
+        }
 
     def judge(self, answer):
         """Return which of right, unusable and needless the answer is."""
         from bfcl_eval.constants.enums import Language
         from bfcl_eval.eval_checker.ast_eval.ast_checker import ast_checker
 
-        schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in self.request(strict=False)["tools"]}
+        schemas = {
+            tool["function"]["name"]: tool["function"]["parameters"] for tool in self.request(strict=False)["tools"]
+        }
         try:
             calls = [(name, dict(arguments)) for name, arguments in answer.calls]
         except (ValueError, TypeError):
             return {"unusable"}
-        is_broken = any(name not in schemas or not jsonschema_rs.is_valid(schemas[name], given) for name, given in calls)
+        is_broken = any(
+            name not in schemas or not jsonschema_rs.is_valid(schemas[name], given) for name, given in calls
+        )
         is_unusable = answer.error or is_broken or "<tool_call>" in answer.text or not (calls or answer.text.strip())
         if self.truth is None:
             verdict = "needless" if calls else None if answer.error else "right"
         else:
             made = [{name: given} for name, given in calls]
-            verdict = "right" if ast_checker(self.entry["function"], made, self.truth, Language.PYTHON, self.category, "m")["valid"] else None
+            verdict = (
+                "right"
+                if ast_checker(self.entry["function"], made, self.truth, Language.PYTHON, self.category, "m")["valid"]
+                else None
+            )
         return {verdict, "unusable" if is_unusable else None} - {None}
 
 
@@ -51,7 +72,11 @@ def draw(count, seed):
     """Any beginning of the list has each category equally often."""
     dice, columns = random.Random(seed), []
     for category in CATEGORIES:
-        truths = {} if category == "irrelevance" else {it["id"]: it["ground_truth"] for it in _rows(f"possible_answer/BFCL_v4_{category}.json")}
+        truths = (
+            {}
+            if category == "irrelevance"
+            else {it["id"]: it["ground_truth"] for it in _rows(f"possible_answer/BFCL_v4_{category}.json")}
+        )
         entries = _rows(f"BFCL_v4_{category}.json")
         dice.shuffle(entries)
         columns.append([Question(category, entry, truths.get(entry["id"])) for entry in entries])

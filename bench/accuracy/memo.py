@@ -31,14 +31,18 @@ async def memo_of(engine_url, folder):
             status, content_type, text = json.loads(file.read_text())
         else:
             headers = {"Content-Type": "application/json"}
-            async with session.request(request.method, engine_url + request.path_qs, data=body or None, headers=headers) as answer:
+            async with session.request(
+                request.method, engine_url + request.path_qs, data=body or None, headers=headers
+            ) as answer:
                 status, content_type, text = answer.status, answer.content_type, await answer.text()
             if file:
                 file.write_text(json.dumps([status, content_type, text]))
         return web.Response(status=status, text=text, content_type=content_type)
 
     runner = web.ServerRunner(web.Server(handle, access_log=None))
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout()) as session:
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout()
+    ) as session:
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         try:

@@ -48,7 +48,11 @@ async def benchmark(runs, only, names):
             for load in (load for load in loads if re.search(only, load.name)):
                 for contender in (it for it in contenders if it.name in ("wiremend", *load.peers)):
                     # LiteLLM could not keep up with 200 paced streams.
-                    own = replace(load, clients=min(load.clients, 10), rounds=min(load.rounds, 3)) if contender.name == "LiteLLM" else load
+                    own = (
+                        replace(load, clients=min(load.clients, 10), rounds=min(load.rounds, 3))
+                        if contender.name == "LiteLLM"
+                        else load
+                    )
                     cost, delay = await driver.measure(own, contender)
                     costs[load.name, contender.name].append(cost)
                     delays[contender.name] += [delay] if delay else []
@@ -71,7 +75,9 @@ async def benchmark(runs, only, names):
 @click.option("--chart", type=click.Path(path_type=Path))
 def main(runs, only, alone, chart):
     os.sched_setaffinity(0, {1})
-    loads, medians = asyncio.run(benchmark(runs, only, ["wiremend", *([] if alone else GATEWAYS), *TRANSLATORS * ("LITELLM" in os.environ)]))
+    loads, medians = asyncio.run(
+        benchmark(runs, only, ["wiremend", *([] if alone else GATEWAYS), *TRANSLATORS * ("LITELLM" in os.environ)])
+    )
     if chart:
         draw_chart(loads, medians, chart)
 

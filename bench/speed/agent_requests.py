@@ -18,13 +18,18 @@ def agent_request(endpoint, turns):
     messages = [{"role": "user", "content": "Hello"}, *history]
     if endpoint == "messages":
         return request | {"system": _SYSTEM, "messages": messages, "max_tokens": 32000}
-    return request | {"input" if endpoint == "responses" else "messages": [{"role": "system", "content": _SYSTEM}, *messages]}
+    return request | {
+        "input" if endpoint == "responses" else "messages": [{"role": "system", "content": _SYSTEM}, *messages]
+    }
 
 
 def _turn(endpoint, call_id, arguments, result):
     if endpoint == "messages":
         return [
-            {"role": "assistant", "content": [{"type": "tool_use", "id": call_id, "name": "tool_1", "input": arguments}]},
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": call_id, "name": "tool_1", "input": arguments}],
+            },
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call_id, "content": result}]},
         ]
     if endpoint == "responses":

@@ -78,11 +78,36 @@ def running(name, engine_port, folder):
         ]
     elif name == "LiteLLM":
         (folder / "litellm.yaml").write_text(_LITELLM.format(engine=engine_port))
-        argv = ["env", "LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True", "LITELLM_LOG=ERROR", f"LITELLM_MASTER_KEY={raw_http.KEY}"]
-        argv += [os.environ["LITELLM"], "--config", folder / "litellm.yaml", "--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
+        argv = [
+            "env",
+            "LITELLM_LOCAL_MODEL_COST_MAP=True",
+            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True",
+            "LITELLM_LOG=ERROR",
+            f"LITELLM_MASTER_KEY={raw_http.KEY}",
+        ]
+        argv += [
+            os.environ["LITELLM"],
+            "--config",
+            folder / "litellm.yaml",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(port),
+            "--telemetry",
+            "False",
+        ]
     else:
         (folder / "wiremend.yaml").write_text(f"models: [{{match: {TRANSLATED}, protocol: chat}}]")
-        argv = [*WIREMEND, "serve", "--config", folder / "wiremend.yaml", "--upstream", f"127.0.0.1:{engine_port}", "--listen", f"127.0.0.1:{port}"]
+        argv = [
+            *WIREMEND,
+            "serve",
+            "--config",
+            folder / "wiremend.yaml",
+            "--upstream",
+            f"127.0.0.1:{engine_port}",
+            "--listen",
+            f"127.0.0.1:{port}",
+        ]
     with (
         log.open("w") as output,
         subprocess.Popen(["taskset", "-c", "0", *argv], stdout=output, stderr=output) as process,

@@ -80,7 +80,10 @@ class Driver:
 
     async def _stream(self, writer, body):
         load = self._load
-        writer.write(raw_http.STREAM_HEAD % speech.content_type("chat" if "translated" in load.name else load.endpoint or "chat").encode())
+        writer.write(
+            raw_http.STREAM_HEAD
+            % speech.content_type("chat" if "translated" in load.name else load.endpoint or "chat").encode()
+        )
         if load.rate:
             number = int(re.search(rb"client (\d+)", body)[1])
             first = time.perf_counter() + number / load.clients / load.rate

@@ -16,8 +16,14 @@ from proxy.repairs.request.quirks import Quirk
 from proxy.wire.request_text import parse_request
 from tests.support import speech
 
-STRICT_TEMPLATE = frozenset((Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM, Quirk.ALTERNATES, Quirk.NINE_CHARACTER_IDS))
-WAYS = {"As it is": ("native", frozenset()), "Translated": ("chat", frozenset()), "Translated and mended": ("chat", STRICT_TEMPLATE)}
+STRICT_TEMPLATE = frozenset(
+    (Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM, Quirk.ALTERNATES, Quirk.NINE_CHARACTER_IDS)
+)
+WAYS = {
+    "As it is": ("native", frozenset()),
+    "Translated": ("chat", frozenset()),
+    "Translated and mended": ("chat", STRICT_TEMPLATE),
+}
 
 
 def microseconds(work):

@@ -101,7 +101,13 @@ SHAPES = [
     *map(_markup, GRAMMARS),
     *(Shape(endpoint, _text(PROSE, endpoint), endpoint) for endpoint in speech.ALL if endpoint != "chat"),
     *(
-        Shape(f"{endpoint}, translated", _text(PROSE), endpoint, {"model": TRANSLATED, "max_tokens": 30_000}, TRANSLATORS * (endpoint != "ollama_chat"))
+        Shape(
+            f"{endpoint}, translated",
+            _text(PROSE),
+            endpoint,
+            {"model": TRANSLATED, "max_tokens": 30_000},
+            TRANSLATORS * (endpoint != "ollama_chat"),
+        )
         for endpoint in speech.CHAT_STYLE[1:]
     ),
     Shape("non-Latin", _text(NON_LATIN)),
@@ -143,7 +149,10 @@ def all_loads():
     download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, 4, 5, 10, endpoint=None)
     return [
         *(_stream("paced", shape, 200, clients=200, rounds=1, rate=40, peers=shape.peers) for shape in SHAPES),
-        *(_stream("burst", shape, 2000, clients=8, rounds=5, peers=GATEWAYS * (shape.name == "chat")) for shape in SHAPES),
+        *(
+            _stream("burst", shape, 2000, clients=8, rounds=5, peers=GATEWAYS * (shape.name == "chat"))
+            for shape in SHAPES
+        ),
         *(_stream("burst 10x", shape, 20_000, clients=4, rounds=1) for shape in SHAPES),
         _whole("short", 200, 400, GATEWAYS),
         _whole("big prompt", 1_000_000, 12, GATEWAYS),

@@ -110,7 +110,9 @@ class Asker:
         first = self.attempt = Attempt(request, context, self.answer, reply if is_native else None, adapt)
         yield first
         if first.ending is Ending.UNREACHABLE and not request.after_restart and self._may_resume():
-            again = Attempt(replace(request, after_restart=True), context, self.answer, reply if is_native else None, adapt)
+            again = Attempt(
+                replace(request, after_restart=True), context, self.answer, reply if is_native else None, adapt
+            )
             yield again
             self.attempt = first if again.ending is Ending.UNREACHABLE else again
         if self.attempt.request.after_restart and self.attempt.ending is not Ending.UNREACHABLE:

@@ -82,7 +82,11 @@ class Draft:
 
     def only_loads(self) -> bool:
         """Ollama takes a request with no message for one to load the model, which other engines have done already."""
-        return self.api.style is Style.NDJSON and not any(map(self.value.get, ("messages", "prompt", "images"))) and self._is_translated()
+        return (
+            self.api.style is Style.NDJSON
+            and not any(map(self.value.get, ("messages", "prompt", "images")))
+            and self._is_translated()
+        )
 
     def countable(self) -> JsonObject:
         """Return the chat form, or nothing if there is none."""

@@ -16,6 +16,8 @@ LARGEST_FAST = 16 << 20  # orjson reserves twelve times its input, which a memor
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 _BEYOND_64_BITS = b"0" * 19
+_DIGITS = re.compile(rb"\d+")
+_BEFORE_A_NUMBER = b":,[- \t\r\n"
 _STAND_IN_FOR_INFINITY = 9999.0
 
 # Strict, but an integer beyond 64 bits becomes a float: only for values that are never written back.
@@ -35,7 +37,17 @@ def exact(value: Any, data: bytes) -> Any:
 
 
 def may_hold_huge_integer(data: bytes) -> bool:
-    return _BEYOND_64_BITS in data.translate(_ALL_DIGITS_TO_ZERO)
+    """Long runs of digits are common inside ids and timestamps, so each is looked at."""
+    zeros = data.translate(_ALL_DIGITS_TO_ZERO)
+    at = zeros.find(_BEYOND_64_BITS)
+    while at >= 0:
+        run = _DIGITS.match(data, at)
+        assert run
+        is_huge = len(run[0]) > len(_BEYOND_64_BITS) or run[0].startswith(b"9")
+        if is_huge and (at == 0 or data[at - 1] in _BEFORE_A_NUMBER):
+            return True
+        at = zeros.find(_BEYOND_64_BITS, run.end())
+    return False
 
 
 def loads_request(body: bytes) -> Any:

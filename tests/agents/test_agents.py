@@ -16,8 +16,11 @@ from tests.support.running_proxy import WIREMEND, run_command
 pytestmark = pytest.mark.agent
 
 SUMMARY = "<summary>One file is written.</summary>"
-MCP_SERVER = [f"-cmcp_servers.sea.command={json.dumps(sys.executable)}", f"-cmcp_servers.sea.args={json.dumps([str(Path(__file__).with_name('mcp_server.py'))])}"]
-PATCH = "*** Begin Patch\n*** Add File: b.txt\n+two \"quoted\"\n*** End Patch\n"
+MCP_SERVER = [
+    f"-cmcp_servers.sea.command={json.dumps(sys.executable)}",
+    f"-cmcp_servers.sea.args={json.dumps([str(Path(__file__).with_name('mcp_server.py'))])}",
+]
+PATCH = '*** Begin Patch\n*** Add File: b.txt\n+two "quoted"\n*** End Patch\n'
 
 
 def script(engine, *steps):
@@ -50,7 +53,10 @@ def last_history(engine):
 
 @pytest.mark.parametrize(("name", "tool"), [("claude", "Bash"), ("opencode", "bash")])
 async def test_a_task_of_several_steps_survives_an_overflow(engine, tmp_path, name, tool):
-    first, again, second = (hermes(tool, command=command, description="Write") for command in ("echo one > a.txt", "cat a.txt", "cp a.txt b.txt"))
+    first, again, second = (
+        hermes(tool, command=command, description="Write")
+        for command in ("echo one > a.txt", "cat a.txt", "cp a.txt b.txt")
+    )
     script(engine, f"<think>Hm.</think>Writing.\n{first}", hermes("no_such_tool"), again, OVERFLOW, second, "All done.")
     status, out, errors = await run_agent(name, tmp_path, "Write two files.", ["--upstream", engine.url])
     assert ("All done." in out, "status=" in out + errors) == (True, False), out + errors
@@ -67,19 +73,32 @@ async def test_codex_calls_an_mcp_tool(engine, tmp_path):
 
 
 async def test_codex_applies_a_patch_and_searches_for_a_tool(engine, tmp_path):
-    steps = hermes("apply_patch", input=PATCH), hermes("tool_search", query="tide"), hermes("mcp__sea__tide", port="Brest")
+    steps = (
+        hermes("apply_patch", input=PATCH),
+        hermes("tool_search", query="tide"),
+        hermes("mcp__sea__tide", port="Brest"),
+    )
     script(engine, *steps, "All done.")
-    status, out, errors = await run_agent("codex", tmp_path, "Go.", ["--upstream", engine.url, "--model-name", "gpt-5.5"], MCP_SERVER)
+    status, out, errors = await run_agent(
+        "codex", tmp_path, "Go.", ["--upstream", engine.url, "--model-name", "gpt-5.5"], MCP_SERVER
+    )
     assert (status, "All done." in out, "High tide in Brest" in last_history(engine)) == (0, True, True), errors
     assert (tmp_path / "work" / "b.txt").read_text() == 'two "quoted"\n'
 
 
 async def test_run_hands_on_the_model_the_context_and_the_exit_status(engine, tmp_path):
-    (tmp_path / "claude").write_text('#!/bin/sh\necho "$ANTHROPIC_MODEL $CLAUDE_CODE_MAX_CONTEXT_TOKENS $3 key=$WIREMEND_UPSTREAM_KEY"\nexit 7\n')
+    (tmp_path / "claude").write_text(
+        '#!/bin/sh\necho "$ANTHROPIC_MODEL $CLAUDE_CODE_MAX_CONTEXT_TOKENS $3 key=$WIREMEND_UPSTREAM_KEY"\nexit 7\n'
+    )
     (tmp_path / "claude").chmod(0o755)
-    engine.paths |= {"/v1/models": {"data": [{"id": "qwen3"}]}, "/props": {"default_generation_settings": {"n_ctx": 4096}}}
+    engine.paths |= {
+        "/v1/models": {"data": [{"id": "qwen3"}]},
+        "/props": {"default_generation_settings": {"n_ctx": 4096}},
+    }
     env = os.environ | {"PATH": str(tmp_path), "TMPDIR": str(tmp_path), "WIREMEND_UPSTREAM_KEY": "secret"}
-    status, out, errors = await run_command(*WIREMEND, "run", "claude", "--upstream", engine.url, "--", "--help", env=env)
+    status, out, errors = await run_command(
+        *WIREMEND, "run", "claude", "--upstream", engine.url, "--", "--help", env=env
+    )
     assert (status, out, "4096 tokens is too small" in errors) == (7, "qwen3 4096 --help key=\n", True)
     status, _, errors = await run_command(*WIREMEND, "run", "codex", "--upstream", engine.url, env=env)
     assert (status, "npm install -g @openai/codex" in errors) == (127, True)

@@ -38,7 +38,14 @@ def test_a_mention_is_left_alone(text):
 
 @pytest.mark.parametrize(
     "before",
-    ["I'll read `main.py`'s imports.\n", "    x = f(y)\n        ~~~^~~\nI'll look.\n", 'It is 5" wide.\n', "A stray ` tick. ", "<!-- never closed\nOK.\n", "好的。"],
+    [
+        "I'll read `main.py`'s imports.\n",
+        "    x = f(y)\n        ~~~^~~\nI'll look.\n",
+        'It is 5" wide.\n',
+        "A stray ` tick. ",
+        "<!-- never closed\nOK.\n",
+        "好的。",
+    ],
 )
 def test_a_stray_mark_hides_no_call(before):
     answer = says(before + CALL, tools=TOOLS)
@@ -68,5 +75,11 @@ def test_discovery_keeps_gemma_4s_reasoning_after_a_tool_result():
     messages = [{"role": "user", "content": "a"}, {"role": "tool", "content": "b"}]
     for after_tool in ({}, plain | {True: "<|channel>thought\n"}):
         info = ModelInfo(prompts=plain, prompts_after_tool=after_tool)
-        answer = say(["Hm.<channel|>Yes."], model="gemma-4", info=info, messages=messages, chat_template_kwargs={"enable_thinking": True})
+        answer = say(
+            ["Hm.<channel|>Yes."],
+            model="gemma-4",
+            info=info,
+            messages=messages,
+            chat_template_kwargs={"enable_thinking": True},
+        )
         assert (answer.reasoning, answer.text) == ("Hm.", "Yes.")

@@ -10,9 +10,24 @@ from tests.support.offline import TRANSLATED, Talk
 
 RUNS_ON = "It is done.<|im_end|>\n<|im_start|>user\nMore and more"
 OVERFLOWS = [
-    {"error": {"code": 400, "type": "exceed_context_size_error", "message": "request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it"}},
-    {"error": {"code": 400, "message": "This model's maximum context length is 4096 tokens. However, your prompt contains at least 4097 input tokens"}},
-    {"object": "error", "code": 400, "message": "The input (5000 tokens) is longer than the model's context length (4096 tokens)."},
+    {
+        "error": {
+            "code": 400,
+            "type": "exceed_context_size_error",
+            "message": "request (5000 tokens) exceeds the available context size (4096 tokens), try increasing it",
+        }
+    },
+    {
+        "error": {
+            "code": 400,
+            "message": "This model's maximum context length is 4096 tokens. However, your prompt contains at least 4097 input tokens",
+        }
+    },
+    {
+        "object": "error",
+        "code": 400,
+        "message": "The input (5000 tokens) is longer than the model's context length (4096 tokens).",
+    },
     {"error": {"message": "Requested tokens (5000) exceed context window of 4096"}},
 ]
 
@@ -36,8 +51,14 @@ def test_with_the_repair_off_the_engines_error_stands():
     ("words", "lowered"),
     [
         ("max_tokens=32000 cannot be greater than max_model_len=max_total_tokens=4096.", None),
-        ("'max_tokens' is too large: 32000. This model's maximum context length is 4096 tokens and your request has 96 input tokens", 4000),
-        ("Requested token count exceeds the model's maximum context length of 4096 tokens. You requested a total of 32096 tokens: 96 tokens from the input messages and 32000 tokens for the completion.", 4000),
+        (
+            "'max_tokens' is too large: 32000. This model's maximum context length is 4096 tokens and your request has 96 input tokens",
+            4000,
+        ),
+        (
+            "Requested token count exceeds the model's maximum context length of 4096 tokens. You requested a total of 32096 tokens: 96 tokens from the input messages and 32000 tokens for the completion.",
+            4000,
+        ),
         ("max_tokens is too large: 32000. This model supports at most 16384 completion tokens", 16384),
     ],
 )
@@ -45,8 +66,14 @@ def test_with_the_repair_off_the_engines_error_stands():
 def test_a_limit_that_alone_causes_a_refusal_is_lowered(words, lowered, endpoint):
     refusal = 400, {"error": {"message": words}}
     talk = Talk(refusal, "Hi.", endpoint=endpoint, max_tokens=32000)
-    assert (talk.answer.text, talk.requests[1].get("max_tokens"), "max_tokens" in talk.repairs) == ("Hi.", lowered, True)
-    assert Talk(refusal, "Hi.", endpoint=endpoint, max_tokens=32000, rule={"repairs": {"max_tokens": False}}).status == 400
+    assert (talk.answer.text, talk.requests[1].get("max_tokens"), "max_tokens" in talk.repairs) == (
+        "Hi.",
+        lowered,
+        True,
+    )
+    assert (
+        Talk(refusal, "Hi.", endpoint=endpoint, max_tokens=32000, rule={"repairs": {"max_tokens": False}}).status == 400
+    )
 
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE)
@@ -57,7 +84,9 @@ def test_usage_is_supplied_after_a_hang_up(endpoint):
     fields = {"endpoint": endpoint, "stream_options": {"include_usage": True}, "rule": TRANSLATED}
     assert Talk(RUNS_ON, engine=EngineInfo("vllm"), questions=count, **fields).answer.usage == (700, 9)
     estimated = Talk(RUNS_ON, prompt="word " * 800, **fields)
-    assert (900 < estimated.answer.usage[0] < 1200, estimated.answer.usage[1] > 2, "usage" in estimated.repairs) == (True,) * 3
+    assert (900 < estimated.answer.usage[0] < 1200, estimated.answer.usage[1] > 2, "usage" in estimated.repairs) == (
+        True,
+    ) * 3
 
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE[1:])
@@ -67,4 +96,6 @@ def test_a_native_stream_gets_it_too(endpoint):
 
 def test_a_chat_stream_gets_none_unasked_or_with_the_repair_off():
     assert Talk(RUNS_ON).answer.usage is None
-    assert Talk(RUNS_ON, stream_options={"include_usage": True}, rule={"repairs": {"usage": False}}).answer.usage is None
+    assert (
+        Talk(RUNS_ON, stream_options={"include_usage": True}, rule={"repairs": {"usage": False}}).answer.usage is None
+    )

@@ -94,23 +94,23 @@ def test_quoted_markup_never_runs(name, frame):
 
 
 SAMPLES = [
-        ("gigachat3", 'function call<|role_sep|>\n{"name": "act", "arguments": {"text": "a"}}', "a"),
-        ("ergo", '<ctrl3>{"name": "act", "arguments": {"text": "a"}}<ctrl4>', "a"),
-        ("cohere_action", 'Action: ```json\n[{"tool_name": "act", "parameters": {"text": "a"}}]\n```', "a"),
-        ("functionary_v32", 'act\n{"text": "a"}', "a"),
-        ("spaced_harmony", '<|channel|> commentary to=functions.act<|message|> {"text": "a"}', "a"),
-        ("lfm2", "<|tool_call_start|>[act(text='a')]<|tool_call_end|>[act(text='a')]<|tool_call_end|>", "a"),
-        ("minicpm5", '<function name="act"><arguments><param name="text">a</param></arguments></function>', "a"),
-        ("mimo", "<tool_call><function=act><parameter=text>\na\n</parameter></function></tool_call>", "\na\n"),
-        ("minicpm5", '<function name="act"><param name="text"><![CDATA[a</param>]]></param></function>', "a</param>"),
-        (
-            "kimi_k3_spaced",
-            '<|open|> tools <|sep|> <|open|> call tool="act" <|sep|> <|open|> argument key="text" type="string" '
-            "<|sep|> a "
-            "<|close|> argument <|sep|> <|close|> call <|sep|> <|close|> tools <|sep|>",
-            "a",
-        ),
-    ]
+    ("gigachat3", 'function call<|role_sep|>\n{"name": "act", "arguments": {"text": "a"}}', "a"),
+    ("ergo", '<ctrl3>{"name": "act", "arguments": {"text": "a"}}<ctrl4>', "a"),
+    ("cohere_action", 'Action: ```json\n[{"tool_name": "act", "parameters": {"text": "a"}}]\n```', "a"),
+    ("functionary_v32", 'act\n{"text": "a"}', "a"),
+    ("spaced_harmony", '<|channel|> commentary to=functions.act<|message|> {"text": "a"}', "a"),
+    ("lfm2", "<|tool_call_start|>[act(text='a')]<|tool_call_end|>[act(text='a')]<|tool_call_end|>", "a"),
+    ("minicpm5", '<function name="act"><arguments><param name="text">a</param></arguments></function>', "a"),
+    ("mimo", "<tool_call><function=act><parameter=text>\na\n</parameter></function></tool_call>", "\na\n"),
+    ("minicpm5", '<function name="act"><param name="text"><![CDATA[a</param>]]></param></function>', "a</param>"),
+    (
+        "kimi_k3_spaced",
+        '<|open|> tools <|sep|> <|open|> call tool="act" <|sep|> <|open|> argument key="text" type="string" '
+        "<|sep|> a "
+        "<|close|> argument <|sep|> <|close|> call <|sep|> <|close|> tools <|sep|>",
+        "a",
+    ),
+]
 
 
 @pytest.mark.parametrize(("tool_format", "markup", "expected"), SAMPLES)

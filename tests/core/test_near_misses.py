@@ -32,7 +32,11 @@ def damaged(name):
     yield from (markup.replace('"', "'"), markup.replace("3}", "3,}"), markup.replace("3)", "3,)"))
     yield markup.replace("{", "{{").replace("}", "}}")
     yield from (write(other, ARGUMENTS) for other in ("Run_It", "run-it", "tools.run_it"))
-    yield from (write("run_it", given) for given in (ARGUMENTS | {"count": "3"}, {"arguments": ARGUMENTS}) if name != "minimax_m3")
+    yield from (
+        write("run_it", given)
+        for given in (ARGUMENTS | {"count": "3"}, {"arguments": ARGUMENTS})
+        if name != "minimax_m3"
+    )
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -40,7 +44,9 @@ def test_a_damaged_call_is_the_original_or_text(name):
     mended = 0
     for text in damaged(name):
         answer = says(text, ["chat"], model=FORMATS[name][0], tools=TOOLS)
-        assert answer.calls == [("run_it", ARGUMENTS)] or (not answer.calls and "rm x" in answer.text + answer.reasoning), text
+        assert answer.calls == [("run_it", ARGUMENTS)] or (
+            not answer.calls and "rm x" in answer.text + answer.reasoning
+        ), text
         mended += bool(answer.calls)
     assert mended >= 4
 
@@ -81,7 +87,9 @@ def test_native_arguments_keep_streaming_but_for_the_value_in_doubt():
 
 def test_markup_in_a_native_name_never_gives_a_call_without_its_arguments():
     name = "run_it<arg_key>text</arg_key><arg_value>rm x</arg_value>"
-    answer = mend(speech.chat_stream(call("{}", name, "a", type="function"), finish="tool_calls"), model="GLM-4.7", tools=TOOLS)
+    answer = mend(
+        speech.chat_stream(call("{}", name, "a", type="function"), finish="tool_calls"), model="GLM-4.7", tools=TOOLS
+    )
     assert answer.calls == [("run_it", {"text": "rm x"})]
 
 

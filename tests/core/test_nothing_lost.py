@@ -47,7 +47,12 @@ def test_logprobs_are_translated(endpoint):
     assert set(re.findall(rb"logprob-(\d)", sent)) == {b"0", b"1", b"2"}
 
 
-@given(st.lists(st.sampled_from([*"<[]>{}|/ \n", "<b>", "[1]", "a < b", "<|", "<tool", "[TOOL", "</thin", "x"]), max_size=12), st.sampled_from(speech.ALL))
+@given(
+    st.lists(
+        st.sampled_from([*"<[]>{}|/ \n", "<b>", "[1]", "a < b", "<|", "<tool", "[TOOL", "</thin", "x"]), max_size=12
+    ),
+    st.sampled_from(speech.ALL),
+)
 def test_healthy_text_with_brackets_is_not_repaired(tokens, endpoint):
     exchange = exchange_for(endpoint, tools=vocabulary.TOOLS)
     answer = hear(endpoint, run(exchange, speech.events(endpoint, ["Well", *tokens])))
@@ -78,15 +83,27 @@ FAULTS = {
 
 
 def test_the_other_repairs_switches_are_tested_beside_their_own_cases():
-    assert set(Repair) - REQUEST_REPAIRS - set(FAULTS) == {"overflow", "usage", "rescue", "second_try", "contract", "resume"}
+    assert set(Repair) - REQUEST_REPAIRS - set(FAULTS) == {
+        "overflow",
+        "usage",
+        "rescue",
+        "second_try",
+        "contract",
+        "resume",
+    }
 
 
 @pytest.mark.parametrize("repair", FAULTS)
 def test_a_repair_that_is_off_leaves_its_fault_as_it_is(repair):
-    body, fields = FAULTS[repair], {"response_format": {"type": "json_object"}} if repair == "requested_json" else {"tools": TOOLS}
+    body, fields = (
+        FAULTS[repair],
+        {"response_format": {"type": "json_object"}} if repair == "requested_json" else {"tools": TOOLS},
+    )
     on = exchange_for(**fields)
     assert (run(on, [body]) != body, repair in on.tally) == (True, True)
-    off = exchange_for(rule={"repairs": {repair: False} | ({"markers": False} if repair == "end_of_turn" else {})}, **fields)
+    off = exchange_for(
+        rule={"repairs": {repair: False} | ({"markers": False} if repair == "end_of_turn" else {})}, **fields
+    )
     assert (run(off, [body]), off.tally) == (body, {})
 
 
@@ -103,10 +120,21 @@ def test_held_text_comes_before_any_error():
 
 def test_a_call_that_is_cut_before_its_arguments_is_not_given_any():
     item = {"type": "function_call", "id": "i", "call_id": "c", "name": "f", "arguments": ""}
-    body = named("response.created", response={"id": "r"}) + named("response.output_item.added", output_index=0, item=item)
-    assert mend(body + named("response.incomplete", response={"status": "incomplete", "output": [item]}), "responses", tools=TOOLS).raw_calls == [["f", ""]]
-    line = {"message": {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": None}}]}}
-    assert mend(speech.dump(line | {"done": True, "done_reason": "length"}) + b"\n", "ollama_chat", tools=TOOLS).calls == []
+    body = named("response.created", response={"id": "r"}) + named(
+        "response.output_item.added", output_index=0, item=item
+    )
+    assert mend(
+        body + named("response.incomplete", response={"status": "incomplete", "output": [item]}),
+        "responses",
+        tools=TOOLS,
+    ).raw_calls == [["f", ""]]
+    line = {
+        "message": {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": "f", "arguments": None}}]}
+    }
+    assert (
+        mend(speech.dump(line | {"done": True, "done_reason": "length"}) + b"\n", "ollama_chat", tools=TOOLS).calls
+        == []
+    )
 
 
 def test_an_item_that_broke_off_is_not_completed():
@@ -145,6 +173,8 @@ def test_a_plain_refusal_is_no_broken_stream(status):
 
 @pytest.mark.parametrize("fields", [{"n": 2}, {"n": "2"}, {"n_cmpl": 2}])
 def test_several_choices_stay_apart_and_all_must_come(fields):
-    first, second = (chat_chunk({"role": "assistant", "content": text}, "stop", index) for index, text in enumerate("ab"))
+    first, second = (
+        chat_chunk({"role": "assistant", "content": text}, "stop", index) for index, text in enumerate("ab")
+    )
     assert [mend(first + second + DONE, choice=index, **fields).text for index in (0, 1)] == ["a", "b"]
     assert "broke off" in mend(first, **fields).error

@@ -29,7 +29,9 @@ def roles(request):
 def conversations(draw):
     """Turns, each a list of messages, with a marked word in every text."""
     turns = []
-    for number, kind in enumerate(draw(st.lists(st.sampled_from(["system", "developer", "user", "assistant", "calls"]), max_size=8))):
+    for number, kind in enumerate(
+        draw(st.lists(st.sampled_from(["system", "developer", "user", "assistant", "calls"]), max_size=8))
+    ):
         word = chr(ord("A") + number)
         if kind == "calls":
             words = [word + letter for letter in "XY"[: draw(st.integers(1, 2))]]
@@ -93,22 +95,70 @@ def broken_call():
 
 
 REFUSALS = [
-    ("system_messages", "System message must be at the beginning.", {"messages": [say("user", "a"), say("system", "b")]}, lambda it: roles(it) == "user user"),
-    ("system_messages", "System role not supported", {"messages": [say("system", "b"), say("user", "a")]}, lambda it: "system" not in roles(it)),
-    ("role_order", "Conversation roles must alternate user/assistant", {"messages": [say("user", "a"), say("user", "b")]}, lambda it: it["messages"] == [say("user", "a\n\nb")]),
-    ("role_order", "No user query found in messages.", {"messages": [say("system", "b")]}, lambda it: roles(it) == "system user"),
+    (
+        "system_messages",
+        "System message must be at the beginning.",
+        {"messages": [say("user", "a"), say("system", "b")]},
+        lambda it: roles(it) == "user user",
+    ),
+    (
+        "system_messages",
+        "System role not supported",
+        {"messages": [say("system", "b"), say("user", "a")]},
+        lambda it: "system" not in roles(it),
+    ),
+    (
+        "role_order",
+        "Conversation roles must alternate user/assistant",
+        {"messages": [say("user", "a"), say("user", "b")]},
+        lambda it: it["messages"] == [say("user", "a\n\nb")],
+    ),
+    (
+        "role_order",
+        "No user query found in messages.",
+        {"messages": [say("system", "b")]},
+        lambda it: roles(it) == "system user",
+    ),
     (
         "history_ids",
         "Tool call IDs should be alphanumeric strings with length 9!",
         {"messages": [say("user", "a"), *tool_round("A", id_prefix="call_")]},
-        lambda it: re.fullmatch(r"[^\W_]{9}", it["messages"][2]["tool_call_id"]) and it["messages"][1]["tool_calls"][0]["id"] == it["messages"][2]["tool_call_id"],
+        lambda it: (
+            re.fullmatch(r"[^\W_]{9}", it["messages"][2]["tool_call_id"])
+            and it["messages"][1]["tool_calls"][0]["id"] == it["messages"][2]["tool_call_id"]
+        ),
     ),
-    ("history_arguments", "Failed to parse tool call arguments as JSON", {"messages": broken_call()}, lambda it: "unparsed" in json.dumps(it)),
-    ("refused_field", "Pattern must start with '^' and end with '$'", {"tools": TOOLS}, lambda it: '"pattern"' not in json.dumps(it)),
+    (
+        "history_arguments",
+        "Failed to parse tool call arguments as JSON",
+        {"messages": broken_call()},
+        lambda it: "unparsed" in json.dumps(it),
+    ),
+    (
+        "refused_field",
+        "Pattern must start with '^' and end with '$'",
+        {"tools": TOOLS},
+        lambda it: '"pattern"' not in json.dumps(it),
+    ),
     ("refused_field", "Unexpected fields in the request: {'store'}", {"store": False}, lambda it: "store" not in it),
-    ("refused_field", "reasoning_effort: Input should be 'low', 'medium' or 'high'", {"reasoning_effort": "xhigh"}, lambda it: it.get("reasoning_effort") == "high"),
-    ("refused_field", '"auto" tool choice requires --enable-auto-tool-choice', {"tools": TOOLS}, lambda it: it.get("tool_choice") == "none"),
-    ("tools_as_text", "gemma3 does not support tools", {"tools": TOOLS}, lambda it: "tools" not in it and "<tools>" in it["messages"][0]["content"]),
+    (
+        "refused_field",
+        "reasoning_effort: Input should be 'low', 'medium' or 'high'",
+        {"reasoning_effort": "xhigh"},
+        lambda it: it.get("reasoning_effort") == "high",
+    ),
+    (
+        "refused_field",
+        '"auto" tool choice requires --enable-auto-tool-choice',
+        {"tools": TOOLS},
+        lambda it: it.get("tool_choice") == "none",
+    ),
+    (
+        "tools_as_text",
+        "gemma3 does not support tools",
+        {"tools": TOOLS},
+        lambda it: "tools" not in it and "<tools>" in it["messages"][0]["content"],
+    ),
 ]
 
 
@@ -121,7 +171,12 @@ def test_a_refusal_is_learned_from_unless_its_repair_is_off(repair, words, field
     off = Talk(engine, engine=known, rule={"repairs": {repair: False}}, **fields)
     assert (off.status, off.answer.error, repair in off.repairs) == (400, words, False)
     first, second = (Talk(engine, engine=known, **fields) for _ in range(2))
-    assert (first.answer.text, first.repairs, second.repairs, second.requests) == ("Hi.", {repair}, {repair}, first.requests[-1:])
+    assert (first.answer.text, first.repairs, second.repairs, second.requests) == (
+        "Hi.",
+        {repair},
+        {repair},
+        first.requests[-1:],
+    )
 
 
 @pytest.mark.parametrize("key", ["response_format", "stop", "n", "logit_bias"])
@@ -137,18 +192,30 @@ def test_a_lesson_that_did_not_help_is_not_remembered():
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE)
 def test_a_request_that_needs_nothing_goes_byte_for_byte(endpoint):
-    known = EngineInfo(is_local=True, lessons=frozenset((Quirk.NO_LATE_SYSTEM, Quirk.ALTERNATES, Quirk.PARSES_ARGUMENTS)))
+    known = EngineInfo(
+        is_local=True, lessons=frozenset((Quirk.NO_LATE_SYSTEM, Quirk.ALTERNATES, Quirk.PARSES_ARGUMENTS))
+    )
     exchange = exchange_for(endpoint, engine=known, tools=TOOLS)
     assert exchange.step.request.body is exchange.request.body
 
 
 def test_a_call_to_a_tool_that_was_offered_as_text_is_read():
-    talk = Talk(hermes("read", path="a"), model="gemma3", engine=EngineInfo(lessons=frozenset([Quirk.NO_TOOLS])), tools=TOOLS)
+    talk = Talk(
+        hermes("read", path="a"), model="gemma3", engine=EngineInfo(lessons=frozenset([Quirk.NO_TOOLS])), tools=TOOLS
+    )
     assert ("tools" in talk.requests[0], talk.answer.calls) == (False, [("read", {"path": "a"})])
 
 
-@pytest.mark.parametrize(("is_local", "is_on", "is_kept"), [(True, True, False), (False, True, True), (True, False, True)])
+@pytest.mark.parametrize(
+    ("is_local", "is_on", "is_kept"), [(True, True, False), (False, True, True), (True, False, True)]
+)
 def test_the_billing_line_is_left_out_for_a_local_engine(is_local, is_on, is_kept):
     system = [{"type": "text", "text": text} for text in (BILLING, "Rules")]
-    talk = Talk("Hi.", endpoint="messages", engine=EngineInfo(is_local=is_local), rule={"repairs": {"billing_line": is_on}}, system=system)
+    talk = Talk(
+        "Hi.",
+        endpoint="messages",
+        engine=EngineInfo(is_local=is_local),
+        rule={"repairs": {"billing_line": is_on}},
+        system=system,
+    )
     assert talk.requests[0]["system"] == system[not is_kept :]

@@ -22,7 +22,9 @@ def dies_after(text, endpoint="chat"):
     return Broken(b"".join(speech.events(endpoint, list(text))[:-1]))
 
 
-@given(st.integers(0, len(TEXT)), st.sampled_from(speech.CHAT_STYLE), st.booleans(), st.sampled_from(["exact", "trimmed"]))
+@given(
+    st.integers(0, len(TEXT)), st.sampled_from(speech.CHAT_STYLE), st.booleans(), st.sampled_from(["exact", "trimmed"])
+)
 def test_wherever_it_dies_nothing_is_repeated_or_skipped(at, endpoint, is_translated, how):
     def go_on(request):
         last = request.get("messages", [{}])[-1]
@@ -39,13 +41,20 @@ def test_the_new_attempts_id_limit_and_usage_are_those_of_one_answer():
     usage = speech.sse({"id": "c1", "choices": [], "usage": {"prompt_tokens": 13, "completion_tokens": 2}})
     rest = speech.chat_stream({"content": "de"}).replace(speech.DONE, usage + speech.DONE).replace(b'"c1"', b'"c2"')
     talk = Talk(dies_after("abc"), rest, engine=can_continue(), max_tokens=10, stream_options={"include_usage": True})
-    assert (talk.answer.text, talk.answer.response_ids, talk.answer.usage, talk.requests[1]["max_tokens"]) == ("abcde", {"c1"}, (10, 5), 7)
+    assert (talk.answer.text, talk.answer.response_ids, talk.answer.usage, talk.requests[1]["max_tokens"]) == (
+        "abcde",
+        {"c1"},
+        (10, 5),
+        7,
+    )
 
 
 @pytest.mark.parametrize("kind", ["llama-server", "vllm"])
 def test_the_engines_own_reasoning_field_goes_on(kind):
     first = Broken(speech.chat_chunk({"role": "assistant", "reasoning_content": "Let me"}))
-    talk = Talk(first, speech.chat_stream({"reasoning_content": " see."}, {"content": "Yes."}), engine=can_continue(kind))
+    talk = Talk(
+        first, speech.chat_stream({"reasoning_content": " see."}, {"content": "Yes."}), engine=can_continue(kind)
+    )
     assert (talk.answer.reasoning, talk.answer.text) == ("Let me see.", "Yes.")
     assert "Let me" in str(talk.requests[1]["messages"][-1])
 
@@ -80,6 +89,10 @@ def test_where_it_cannot_be_done_exactly_or_dies_again_it_is_an_error(first, fie
 
 
 def test_vllm_reports_its_dead_core_in_the_stream():
-    first = dies_after("abc") + speech.sse({"error": {"code": 500, "message": "EngineCore encountered an issue."}}) + speech.DONE
+    first = (
+        dies_after("abc")
+        + speech.sse({"error": {"code": 500, "message": "EngineCore encountered an issue."}})
+        + speech.DONE
+    )
     talk = Talk(first, "de", engine=can_continue("vllm"))
     assert (talk.answer.text, talk.requests[1]["continue_final_message"]) == ("abcde", True)

@@ -16,7 +16,12 @@ STRICT = [{"type": "function", "function": {"name": "tides", "parameters": SCHEM
 
 everywhere = pytest.mark.parametrize(
     "way",
-    [{"endpoint": endpoint, "stream": streams, "rule": rule} for endpoint in speech.CHAT_STYLE for streams in (True, False) for rule in (None, TRANSLATED)],
+    [
+        {"endpoint": endpoint, "stream": streams, "rule": rule}
+        for endpoint in speech.CHAT_STYLE
+        for streams in (True, False)
+        for rule in (None, TRANSLATED)
+    ],
     ids=str,
 )
 
@@ -27,7 +32,9 @@ def strict_talk(*responses, **fields):
 
 
 @everywhere
-@pytest.mark.parametrize("wrong", [UNKNOWN, '<tool_call>{"name": "tides", "arguments": {"port": "a"b"}}</tool_call>', GOOD[:-18]])
+@pytest.mark.parametrize(
+    "wrong", [UNKNOWN, '<tool_call>{"name": "tides", "arguments": {"port": "a"b"}}</tool_call>', GOOD[:-18]]
+)
 def test_a_failed_call_is_replaced_within_one_response(way, wrong):
     talk = Talk(f"Looking.\n{wrong}", f"Sorry.\n{GOOD}", tools=TOOLS, **way)
     assert meaning(talk.answer) == ("Looking.\n", "", TIDES, "tool_calls", None)
@@ -129,5 +136,7 @@ def test_a_right_strict_call_goes_on_in_its_own_bytes_and_a_wrong_one_with_the_r
 
 def test_requested_json_is_checked_when_it_is_not_streamed():
     form = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
-    texts = [Talk('{"a": 1}', '{"port": "a"}', stream=streams, response_format=form).answer.text for streams in (False, True)]
+    texts = [
+        Talk('{"a": 1}', '{"port": "a"}', stream=streams, response_format=form).answer.text for streams in (False, True)
+    ]
     assert texts == ['{"port": "a"}', '{"a": 1}']

@@ -247,7 +247,10 @@ def test_discovered_tokens_are_kept_apart_by_kind():
     special = frozenset({"<|open_turn|>", "<|shut|>", "<|pad|>", "<tool_call>", "</tool_call>", "<filename>"})
     facts = ModelInfo(special=special, template="{{ '<|open_turn|>' + m['role'] + m['content'] + '<|shut|>' }}")
     answer = says(
-        f"<|open_turn|>assistant\nRun cat <filename>.<|pad|>\n{CALL}<|shut|>more", model="default", info=facts, tools=TOOLS
+        f"<|open_turn|>assistant\nRun cat <filename>.<|pad|>\n{CALL}<|shut|>more",
+        model="default",
+        info=facts,
+        tools=TOOLS,
     )
     assert (answer.text, answer.calls) == ("Run cat <filename>.\n", F)
 
@@ -264,8 +267,17 @@ def test_a_rule_turns_a_repair_off(repair, text):
 
 
 def test_usage_still_arrives_after_an_end_token():
-    usage = speech.sse({"id": "c1", "object": "chat.completion.chunk", "choices": [], "usage": {"prompt_tokens": 3, "completion_tokens": 5}})
-    sent = run(exchange_for(), [speech.chat_stream({"content": "a<|im_end|>"}).replace(speech.DONE, usage + speech.DONE)])
+    usage = speech.sse(
+        {
+            "id": "c1",
+            "object": "chat.completion.chunk",
+            "choices": [],
+            "usage": {"prompt_tokens": 3, "completion_tokens": 5},
+        }
+    )
+    sent = run(
+        exchange_for(), [speech.chat_stream({"content": "a<|im_end|>"}).replace(speech.DONE, usage + speech.DONE)]
+    )
     assert hear("chat", sent).text == "a"
     assert sent.endswith(usage + speech.DONE)
 

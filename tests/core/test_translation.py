@@ -29,8 +29,16 @@ def history(call_id):
     function = {"name": "f", "arguments": '{"x":"1"}'}
     return [
         {"role": "system", "content": "Rules"},
-        {"role": "user", "content": [{"type": "image_url", "image_url": {"url": PICTURE}}, {"type": "text", "text": "Look"}]},
-        {"role": "assistant", "content": "So.", "reasoning_content": "Hm.", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
+        {
+            "role": "user",
+            "content": [{"type": "image_url", "image_url": {"url": PICTURE}}, {"type": "text", "text": "Look"}],
+        },
+        {
+            "role": "assistant",
+            "content": "So.",
+            "reasoning_content": "Hm.",
+            "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+        },
         {"role": "tool", "tool_call_id": call_id, "content": "Done"},
     ]
 
@@ -53,7 +61,9 @@ def test_a_messages_request():
     ]
     options = {"max_tokens": 9, "top_k": 3, "stop_sequences": ["END"], "thinking": {"type": "disabled"}}
     choice = {"type": "tool", "name": "f", "disable_parallel_tool_use": True}
-    sent = chat_form("messages", system="Rules", messages=messages, tools={"f": {"x": "string"}}, tool_choice=choice, **options)
+    sent = chat_form(
+        "messages", system="Rules", messages=messages, tools={"f": {"x": "string"}}, tool_choice=choice, **options
+    )
     assert sent["messages"] == history("a")
     assert (sent["tools"][0]["function"]["parameters"], sent["tool_choice"]["function"]) == (SCHEMA, {"name": "f"})
     assert [sent[key] for key in ("max_tokens", "top_k", "stop", "parallel_tool_calls")] == [9, 3, ["END"], False]
@@ -62,14 +72,19 @@ def test_a_messages_request():
 
 def test_a_responses_request():
     items = [
-        {"role": "user", "content": [{"type": "input_image", "image_url": PICTURE}, {"type": "input_text", "text": "Look"}]},
+        {
+            "role": "user",
+            "content": [{"type": "input_image", "image_url": PICTURE}, {"type": "input_text", "text": "Look"}],
+        },
         {"type": "reasoning", "summary": [{"type": "summary_text", "text": "Hm."}]},
         {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "So."}]},
         {"type": "function_call", "call_id": "a", "name": "f", "arguments": '{"x":"1"}'},
         {"type": "function_call_output", "call_id": "a", "output": "Done"},
     ]
     text = {"format": {"type": "json_schema", "name": "s", "schema": SCHEMA}}
-    sent = chat_form("responses", instructions="Rules", input=items, max_output_tokens=9, reasoning={"effort": "high"}, text=text)
+    sent = chat_form(
+        "responses", instructions="Rules", input=items, max_output_tokens=9, reasoning={"effort": "high"}, text=text
+    )
     assert (sent["messages"], sent["max_tokens"], sent["reasoning_effort"]) == (history("a"), 9, "high")
     assert sent["response_format"] == {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
 
@@ -78,14 +93,29 @@ def test_ollamas_requests():
     messages = [
         {"role": "system", "content": "Rules"},
         {"role": "user", "content": "Look", "images": ["AAAA"]},
-        {"role": "assistant", "content": "So.", "thinking": "Hm.", "tool_calls": [{"function": {"name": "f", "arguments": {"x": "1"}}}]},
+        {
+            "role": "assistant",
+            "content": "So.",
+            "thinking": "Hm.",
+            "tool_calls": [{"function": {"name": "f", "arguments": {"x": "1"}}}],
+        },
         {"role": "tool", "tool_name": "f", "content": "Done"},
     ]
-    sent = chat_form("ollama_chat", messages=messages, options={"num_predict": 9, "seed": 1, "stop": ["END"]}, format="json")
+    sent = chat_form(
+        "ollama_chat", messages=messages, options={"num_predict": 9, "seed": 1, "stop": ["END"]}, format="json"
+    )
     assert sent["messages"] == history("call_2_0")
-    assert [sent[key] for key in ("max_tokens", "seed", "stop", "response_format")] == [9, 1, ["END"], {"type": "json_object"}]
+    assert [sent[key] for key in ("max_tokens", "seed", "stop", "response_format")] == [
+        9,
+        1,
+        ["END"],
+        {"type": "json_object"},
+    ]
     talk = Talk("Hi.", endpoint="ollama_generate", rule=TRANSLATED, system="Rules")
-    assert ([message["content"] for message in talk.requests[0]["messages"]], talk.answer.text) == (["Rules", "Hello"], "Hi.")
+    assert ([message["content"] for message in talk.requests[0]["messages"]], talk.answer.text) == (
+        ["Rules", "Hello"],
+        "Hi.",
+    )
 
 
 @pytest.mark.parametrize("endpoint", ["ollama_chat", "ollama_generate"])
@@ -101,7 +131,14 @@ def test_reasoning_calls_and_usage_come_back(endpoint, streams):
     body = speech.chat_stream(*deltas, finish="tool_calls")
     body = body.replace(speech.DONE, speech.sse({"id": "c1", "choices": [], "usage": USAGE}) + speech.DONE)
     talk = Talk(body, endpoint=endpoint, rule=TRANSLATED, stream=streams, tools={"f": {"x": "string"}})
-    assert (*meaning(talk.answer), talk.answer.usage) == ("So.", "Hm.", [("f", {"x": "1"})], "tool_calls", None, (30, 5))
+    assert (*meaning(talk.answer), talk.answer.usage) == (
+        "So.",
+        "Hm.",
+        [("f", {"x": "1"})],
+        "tool_calls",
+        None,
+        (30, 5),
+    )
     assert endpoint == "ollama_chat" or b'_tokens":20' in talk.body
 
 
@@ -156,12 +193,24 @@ CODEX_TOOLS = [
 )
 def test_each_kind_of_tool_is_offered_as_a_function_and_comes_back_as_itself(is_leaked, name, arguments, expected):
     items = [{"type": "additional_tools", "tools": CODEX_TOOLS}, {"role": "user", "content": "Go"}]
-    said = hermes(name, **arguments) if is_leaked else speech.chat_stream(call(json.dumps(arguments), name, "a"), finish="tool_calls")
+    said = (
+        hermes(name, **arguments)
+        if is_leaked
+        else speech.chat_stream(call(json.dumps(arguments), name, "a"), finish="tool_calls")
+    )
     talk = Talk(said, endpoint="responses", engine=EngineInfo("llama-server"), input=items)
-    assert [tool["function"]["name"] for tool in talk.requests[0]["tools"]] == ["mcp__files__read", "apply_patch", "tool_search"]
+    assert [tool["function"]["name"] for tool in talk.requests[0]["tools"]] == [
+        "mcp__files__read",
+        "apply_patch",
+        "tool_search",
+    ]
     assert {"tool_kinds", "untranslated"} <= talk.repairs
     (item,) = [json.loads(data)["item"] for kind, data in sse_events(talk.body) if kind == "response.output_item.done"]
     assert item.items() >= expected.items()
-    output = {"type": f"{item['type']}_output".replace("search_call", "search"), "call_id": item["call_id"], "output": "Done"}
+    output = {
+        "type": f"{item['type']}_output".replace("search_call", "search"),
+        "call_id": item["call_id"],
+        "output": "Done",
+    }
     *_, turn, result = chat_form("responses", input=[*items, item, output])["messages"]
     assert (turn["tool_calls"][0]["function"]["name"], result["tool_call_id"]) == (name, item["call_id"])

@@ -89,5 +89,3 @@ def test_valid_json_is_never_reinterpreted(value, ascii_only, data):
 @pytest.mark.parametrize(("text", "value"), [(r'"C:\temp\users\new"', r"C:\temp\users\new"), (r'"\d+\n"', "\\d+\n")])
 def test_invalid_escapes_are_literal(text, value):
     assert json.loads(mend_value(text)) == value
-
-

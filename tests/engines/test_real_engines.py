@@ -232,7 +232,12 @@ async def test_with_no_model_serve_runs_the_starter(serve):
     real.need_llama_cpp_python()
     real.model_file("granite")
     proxy = await serve()
-    answer = await proxy.ask(model="default", prompt="What is the weather in Paris?", tools={"get_weather": {"city": "string"}}, temperature=0)
+    answer = await proxy.ask(
+        model="default",
+        prompt="What is the weather in Paris?",
+        tools={"get_weather": {"city": "string"}},
+        temperature=0,
+    )
     assert (answer.calls, "starter model" in proxy.log) == ([("get_weather", {"city": "Paris"})], True)
 
 
@@ -276,8 +281,12 @@ async def test_doctor_on_llama_cpp_python_and_ollama(python_engine, ollama):
 async def test_a_launched_engine_refuses_anyone_who_goes_round_the_proxy(serve, tmp_path, preset):
     proxy = await serve(engine=launched(preset, None, tmp_path))
     assert (await proxy.ask(**short("chat", 2))).text
-    (port,) = {it.laddr.port for process in proxy.descendants() for it in process.net_connections() if it.status == "LISTEN"}
-    async with aiohttp.request("POST", f"http://127.0.0.1:{port}/v1/chat/completions", json=speech.request("chat")) as response:
+    (port,) = {
+        it.laddr.port for process in proxy.descendants() for it in process.net_connections() if it.status == "LISTEN"
+    }
+    async with aiohttp.request(
+        "POST", f"http://127.0.0.1:{port}/v1/chat/completions", json=speech.request("chat")
+    ) as response:
         assert response.status == 401
 
 
@@ -287,7 +296,9 @@ async def test_all_that_an_agent_sends_gets_through_a_template_that_drops_and_re
         "{{ raise_exception('No') }}{% elif m.role != 'system' or loop.first %}"
         "<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endif %}{% endfor %}<|im_start|>assistant\n"
     )
-    with real.llama_server(None, "--chat-template-file", tmp_path / "strict.jinja", env={"LLAMA_SERVER_SLOTS_DEBUG": "1"}) as url:
+    with real.llama_server(
+        None, "--chat-template-file", tmp_path / "strict.jinja", env={"LLAMA_SERVER_SLOTS_DEBUG": "1"}
+    ) as url:
         proxy = await serve(upstream=url)
         for agent in AGENTS.values():
             async with proxy.session.post(proxy.url + agent.api.path, json=agent.sample) as response:
@@ -301,5 +312,11 @@ async def test_a_named_call_and_a_strict_schema_are_forced_on_llama_server_and_o
     with real.llama_server() as url:
         for upstream in (url, ollama):
             proxy = await serve(upstream=upstream)
-            choice = await chat(proxy.url, "Say hello.", tools=tools, max_tokens=300, tool_choice={"type": "function", "function": {"name": "weather"}})
+            choice = await chat(
+                proxy.url,
+                "Say hello.",
+                tools=tools,
+                max_tokens=300,
+                tool_choice={"type": "function", "function": {"name": "weather"}},
+            )
             assert "city" in json.loads(choice.message.tool_calls[0].function.arguments)

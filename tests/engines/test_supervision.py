@@ -165,10 +165,16 @@ def test_ollama_gets_every_shard(tmp_path):
 
 @pytest.mark.parametrize("args", ["--served-model-name a b --x", "--served-model-name=a"])
 def test_requests_use_the_name_that_the_engines_arguments_give(args):
-    assert served_names(Settings.model_validate({"engine": {"preset": "vllm", "model": "m", "args": args}}).engine)[0] == "a"
+    assert (
+        served_names(Settings.model_validate({"engine": {"preset": "vllm", "model": "m", "args": args}}).engine)[0]
+        == "a"
+    )
 
 
-@pytest.mark.parametrize(("preset", "variable"), [("llama-server", "LLAMA_API_KEY"), ("vllm", "VLLM_API_KEY"), ("llama-cpp-python", "API_KEY")])
+@pytest.mark.parametrize(
+    ("preset", "variable"),
+    [("llama-server", "LLAMA_API_KEY"), ("vllm", "VLLM_API_KEY"), ("llama-cpp-python", "API_KEY")],
+)
 def test_a_preset_gets_a_random_key_and_no_other_upstreams(preset, variable, monkeypatch):
     monkeypatch.setenv("HOSTED_KEY", "secret")
     rules = [{"match": "x", "upstream": "http://127.0.0.1:1", "upstream_key_env": "HOSTED_KEY"}]
@@ -213,7 +219,9 @@ async def test_an_engine_that_is_frozen_behind_a_healthy_front_is_restarted(serv
 
 
 async def test_a_preflight_starts_no_engine_and_names_no_model(serve):
-    proxy = await serve(api_keys=["k"], models=[{"match": name, "engine": toy(name, group="gpu")} for name in ("aa", "bb")])
+    proxy = await serve(
+        api_keys=["k"], models=[{"match": name, "engine": toy(name, group="gpu")} for name in ("aa", "bb")]
+    )
     asking = {"Origin": "http://localhost", "Access-Control-Request-Method": "POST"}
     for model in ("bb", "none"):
         async with proxy.session.options(f"{proxy.url}/x?model={model}", headers=asking) as response:

@@ -28,8 +28,16 @@ async def proxy(serve, granite):
 
 async def test_anthropic(proxy):
     async def ask(messages):
-        options = {"model": "default", "max_tokens": 80, "extra_body": {"temperature": 0}, "tools": [FUNCTION | {"input_schema": SCHEMA}]}
-        async with anthropic.AsyncAnthropic(base_url=proxy.url, api_key="x") as client, client.messages.stream(messages=messages, **options) as events:
+        options = {
+            "model": "default",
+            "max_tokens": 80,
+            "extra_body": {"temperature": 0},
+            "tools": [FUNCTION | {"input_schema": SCHEMA}],
+        }
+        async with (
+            anthropic.AsyncAnthropic(base_url=proxy.url, api_key="x") as client,
+            client.messages.stream(messages=messages, **options) as events,
+        ):
             return await events.get_final_message()
 
     turn = await ask([QUESTION])
@@ -41,18 +49,33 @@ async def test_anthropic(proxy):
 
 async def test_openai_responses(proxy):
     async def ask(items):
-        options = {"model": "default", "temperature": 0, "tools": [FUNCTION | {"type": "function", "parameters": SCHEMA}]}
-        async with openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="x") as client, client.responses.stream(input=items, **options) as events:
+        options = {
+            "model": "default",
+            "temperature": 0,
+            "tools": [FUNCTION | {"type": "function", "parameters": SCHEMA}],
+        }
+        async with (
+            openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="x") as client,
+            client.responses.stream(input=items, **options) as events,
+        ):
             return await events.get_final_response()
 
     (call,) = (await ask([QUESTION])).output
     assert "Paris" in call.arguments
-    assert "23" in (await ask([QUESTION, call, {"type": "function_call_output", "call_id": call.call_id, "output": RESULT}])).output_text
+    assert (
+        "23"
+        in (
+            await ask([QUESTION, call, {"type": "function_call_output", "call_id": call.call_id, "output": RESULT}])
+        ).output_text
+    )
 
 
 async def test_ollama(proxy):
     client = ollama.AsyncClient(proxy.url)
-    options = {"options": {"temperature": 0}, "tools": [{"type": "function", "function": FUNCTION | {"parameters": SCHEMA}}]}
+    options = {
+        "options": {"temperature": 0},
+        "tools": [{"type": "function", "function": FUNCTION | {"parameters": SCHEMA}}],
+    }
     turn = (await client.chat("default", [QUESTION], **options)).message
     assert turn.tool_calls[0].function.arguments == {"city": "Paris"}
     parts = await client.chat("default", [QUESTION, turn, {"role": "tool", "content": RESULT}], stream=True, **options)

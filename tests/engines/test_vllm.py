@@ -22,18 +22,31 @@ async def test_launch_discovery_each_endpoint_and_a_kill(serve):
     proxy = await serve("--inspect", engine=real.vllm_spec("--served-model-name", "alias"))
     for endpoint in ("chat", "completions", "messages", "responses", "ollama_chat", "ollama_generate"):
         for streams in (True, False):
-            limits = {"max_output_tokens": 16, "options": {"num_predict": 8}} if endpoint[0] in "ro" else {"max_tokens": 8}
-            answer = await proxy.ask(endpoint, model="any", stream=streams, prompt="What is the capital of France?", **limits)
+            limits = (
+                {"max_output_tokens": 16, "options": {"num_predict": 8}} if endpoint[0] in "ro" else {"max_tokens": 8}
+            )
+            answer = await proxy.ask(
+                endpoint, model="any", stream=streams, prompt="What is the capital of France?", **limits
+            )
             assert (bool(answer.text), answer.error) == (True, None), endpoint
 
     state = json.loads((await proxy.get("/_wiremend/ui/state"))[1])
-    profile, engine = json.loads((await proxy.get(f"/_wiremend/ui/captures/{state['requests'][0]['id']}"))[1])["steps"][0]["argument"]
-    assert (profile["family"], engine["kind"], engine["context_size"], "Discovery failed" in proxy.log) == ("smollm2", "vllm", 1024, False)
+    profile, engine = json.loads((await proxy.get(f"/_wiremend/ui/captures/{state['requests'][0]['id']}"))[1])["steps"][
+        0
+    ]["argument"]
+    assert (profile["family"], engine["kind"], engine["context_size"], "Discovery failed" in proxy.log) == (
+        "smollm2",
+        "vllm",
+        1024,
+        False,
+    )
 
     # It was started with no tool parser, and its template shows no tools.
     answer = await proxy.ask(tools={"f": {"x": "string"}}, **exactly(hermes("f", x="1")))
     assert answer.calls == [("f", {"x": "1"})]
-    assert (await proxy.ask("messages", prompt="What is the capital of France?", **ASK | {"max_tokens": 32000})).finish == "stop"
+    assert (
+        await proxy.ask("messages", prompt="What is the capital of France?", **ASK | {"max_tokens": 32000})
+    ).finish == "stop"
     assert (await proxy.ask("messages", prompt="word " * 2000, **ASK)).error.startswith("prompt is too long")
 
     story = {"prompt": "Tell a long story about a lighthouse.", **ASK}

@@ -97,7 +97,9 @@ async def test_a_client_that_leaves_cancels_its_second_try(serve, engine):
 async def test_an_overflow_that_waits_for_a_slot_keeps_its_400(serve, engine, endpoint):
     async def queued(request, received, answer=engine.generate):
         await asyncio.sleep(1)
-        return web.json_response(OVERFLOW, status=400) if len(received.body) > 20_000 else await answer(request, received)
+        return (
+            web.json_response(OVERFLOW, status=400) if len(received.body) > 20_000 else await answer(request, received)
+        )
 
     be_llama_server(engine)
     engine.generate, proxy = queued, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})

@@ -9,7 +9,15 @@ from tests.support.running_proxy import WIREMEND, missing, run_command
 PROGRAMS = Path(__file__).parents[1] / "agents" / "node_modules" / ".bin"
 
 _QUIET = {
-    **dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER", "DISABLE_ERROR_REPORTING"), "1"),
+    **dict.fromkeys(
+        (
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+            "DISABLE_TELEMETRY",
+            "DISABLE_AUTOUPDATER",
+            "DISABLE_ERROR_REPORTING",
+        ),
+        "1",
+    ),
     **{f"OPENCODE_DISABLE_{what}": "1" for what in ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")},
     "OPENCODE_CONFIG_CONTENT": json.dumps({"autoupdate": False, "share": "disabled"}),
     "npm_config_offline": "true",
@@ -20,7 +28,12 @@ _CODEX_SETTINGS = (
 )
 _HEADLESS = {
     "claude": ["--allowedTools=Bash", "-p"],
-    "codex": [*(f"-c{setting}" for setting in _CODEX_SETTINGS), "exec", "--skip-git-repo-check", "--sandbox=danger-full-access"],
+    "codex": [
+        *(f"-c{setting}" for setting in _CODEX_SETTINGS),
+        "exec",
+        "--skip-git-repo-check",
+        "--sandbox=danger-full-access",
+    ],
     "opencode": ["run", "--pure"],
 }
 
@@ -31,6 +44,10 @@ async def run_agent(name, folder, prompt, flags, arguments=()):
         missing(f"{name} is not installed: run `npm install` in tests/agents")
     for part in ("home", "work"):
         (folder / part).mkdir(exist_ok=True)
-    places = {"HOME": str(folder / "home"), "TMPDIR": str(folder), "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+    places = {
+        "HOME": str(folder / "home"),
+        "TMPDIR": str(folder),
+        "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+    }
     command = (*WIREMEND, "run", name, *flags, "--", *arguments, *_HEADLESS[name], prompt)
     return await run_command(*command, env=_QUIET | places, cwd=folder / "work")

@@ -229,7 +229,9 @@ def _responses(events, response):
             closed[index] = _item_text(event["item"])
             assert closed[index] == "".join(text for at, text in sorted(parts.items()) if at[0] == index)
         elif kind.endswith(".done"):
-            assert event.get("part", event).get("text", event.get("arguments", event.get("input", ""))) == parts.get(key, "")
+            assert event.get("part", event).get("text", event.get("arguments", event.get("input", ""))) == parts.get(
+                key, ""
+            )
     if events and not error:
         assert [_item_text(item) for item in response["output"]] == [closed[index] for index in range(len(items))]
         assert [item.get("call_id") for item in response["output"]] == [item.get("call_id") for item in items]

@@ -105,18 +105,25 @@ FORMATS = {
     "granite_20b": ("granite-20b-functioncalling", lambda n, a: f"<function_call> {_object(n, a)}"),
     "gigachat31": ("GigaChat3-10B", lambda n, a: f"<|function_call|>{_object(n, a)}"),
     "lfm2_json": ("LFM2-1.2B", lambda n, a: f"<|tool_call_start|>[{_object(n, a)}]<|tool_call_end|>"),
-    "k2_horizon_json": ("K2-Horizon", lambda n, a: f"<ifm|tool_calls><ifm|tool_call>{_object(n, a)}</ifm|tool_call></ifm|tool_calls>"),
+    "k2_horizon_json": (
+        "K2-Horizon",
+        lambda n, a: f"<ifm|tool_calls><ifm|tool_call>{_object(n, a)}</ifm|tool_call></ifm|tool_calls>",
+    ),
     "k2_horizon": (
         "K2-Horizon",
-        lambda n, a: f"<ifm|tool_calls><ifm|tool_call>{n}"
-        + _each(a, lambda k, v: f"<ifm|arg_key>{k}</ifm|arg_key><ifm|arg_value>{_raw(v)}</ifm|arg_value>")
-        + "</ifm|tool_call></ifm|tool_calls>",
+        lambda n, a: (
+            f"<ifm|tool_calls><ifm|tool_call>{n}"
+            + _each(a, lambda k, v: f"<ifm|arg_key>{k}</ifm|arg_key><ifm|arg_value>{_raw(v)}</ifm|arg_value>")
+            + "</ifm|tool_call></ifm|tool_calls>"
+        ),
     ),
     "step3": (
         "stepfun-ai/step3",
-        lambda n, a: f'<｜tool_calls_begin｜><｜tool_call_begin｜>function<｜tool_sep｜><steptml:invoke name="{n}">'
-        + _each(a, lambda k, v: f'<steptml:parameter name="{k}">{_raw(v)}</steptml:parameter>')
-        + "</steptml:invoke><｜tool_call_end｜><｜tool_calls_end｜>",
+        lambda n, a: (
+            f'<｜tool_calls_begin｜><｜tool_call_begin｜>function<｜tool_sep｜><steptml:invoke name="{n}">'
+            + _each(a, lambda k, v: f'<steptml:parameter name="{k}">{_raw(v)}</steptml:parameter>')
+            + "</steptml:invoke><｜tool_call_end｜><｜tool_calls_end｜>"
+        ),
     ),
     "plamo3": (
         "plamo-3",

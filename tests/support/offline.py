@@ -20,7 +20,9 @@ def exchange_for(endpoint="chat", rule=None, info=None, profile=None, engine=Non
     request = request or speech.request(endpoint, **fields)
     rule = Rule.model_validate({"match": "*", "retries": 0} | (rule or {}))
     exchange = Exchange(APIS[endpoint], request, speech.dump(request))
-    exchange.start(profile or build_profile(built_in_catalog(), rule, request["model"], info, Limits()), engine or EngineInfo())
+    exchange.start(
+        profile or build_profile(built_in_catalog(), rule, request["model"], info, Limits()), engine or EngineInfo()
+    )
     if status and exchange.step:
         exchange.begin(status)
     return exchange
@@ -77,7 +79,9 @@ class Broken(bytes):
 
 def mend(body, endpoint="chat", choice=0, **fields):
     """Mend a stream in one read and byte by byte, which must agree."""
-    answers = [hear(endpoint, run(exchange_for(endpoint, **fields), reads), choice=choice) for reads in ([body], _each(body))]
+    answers = [
+        hear(endpoint, run(exchange_for(endpoint, **fields), reads), choice=choice) for reads in ([body], _each(body))
+    ]
     assert answers[0] == answers[1]
     return answers[0]
 
@@ -104,7 +108,11 @@ def says(text, endpoints=speech.CHAT_STYLE, **fields):
     """Return the answer to `text`, which must be the same on each endpoint, whole, by character and not streamed."""
     first = say([text], endpoints[0], **fields)
     for endpoint in endpoints:
-        for answer in (say([text], endpoint, **fields), say(list(text), endpoint, **fields), say_whole(text, endpoint, **fields)):
+        for answer in (
+            say([text], endpoint, **fields),
+            say(list(text), endpoint, **fields),
+            say_whole(text, endpoint, **fields),
+        ):
             assert meaning(answer) == meaning(first), endpoint
     return first
 

@@ -117,8 +117,8 @@ def llama_cpp_python(variant=None, *flags):
 
 
 VLLM_ON_THE_CPU = {
-    **{"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1"},
-    **{"VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCHDYNAMO_DISABLE": "1"},
+    "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "HF_HUB_OFFLINE": "1",
+    "VLLM_CPU_KVCACHE_SPACE": "1", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "TORCHDYNAMO_DISABLE": "1",
 }
 
 
@@ -142,11 +142,22 @@ def ollama(folder):
     """It serves the plain model as `default`, and each variant under its own name."""
     template = {"renamed": f'TEMPLATE """{_RENAMED_TEMPLATE}"""'}
     options = "PARAMETER num_thread 1\nPARAMETER temperature 0\n"
-    return _ollama(folder, {it or "default": f"FROM {model_file(it)}\n{options}{template.get(it, '')}" for it in (None, "byte", "renamed")})
+    return _ollama(
+        folder,
+        {
+            it or "default": f"FROM {model_file(it)}\n{options}{template.get(it, '')}"
+            for it in (None, "byte", "renamed")
+        },
+    )
 
 
 def ollama_with_granite(folder):
-    return _ollama(folder, {"default": f'FROM {model_file("granite")}\nPARAMETER num_thread 1\nPARAMETER num_ctx 3072\nTEMPLATE """{_GRANITE_TEMPLATE}"""'})
+    return _ollama(
+        folder,
+        {
+            "default": f'FROM {model_file("granite")}\nPARAMETER num_thread 1\nPARAMETER num_ctx 3072\nTEMPLATE """{_GRANITE_TEMPLATE}"""'
+        },
+    )
 
 
 @contextlib.contextmanager
@@ -156,5 +167,7 @@ def _ollama(folder, modelfiles):
     with running([program, "serve"], port, "/api/version", env) as url:
         for name, text in modelfiles.items():
             (folder / "Modelfile").write_text(text)
-            subprocess.run([program, "create", name, "-f", folder / "Modelfile"], env=env, check=True, capture_output=True)
+            subprocess.run(
+                [program, "create", name, "-f", folder / "Modelfile"], env=env, check=True, capture_output=True
+            )
         yield url

@@ -46,7 +46,9 @@ class Page:
         return self.browser.find_elements(By.CSS_SELECTOR, selector)
 
     def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].filter(n => n.checkVisibility()).map(n => n.innerText)"
+        script = (
+            "return [...document.querySelectorAll(arguments[0])].filter(n => n.checkVisibility()).map(n => n.innerText)"
+        )
         return self.browser.execute_script(script, selector)
 
     async def shows(self, selector, words):
@@ -68,13 +70,23 @@ async def test_an_exchange_is_shown_as_text_and_what_is_on_screen_is_exported(se
     await page.shows("#welcome", f"curl {proxy.url}/v1/chat/completions")
     engine.says(f"<think>Hm.</think>Look at this.\n{HOSTILE}\n{hermes('f', x=HOSTILE)}<|im_end|>")
     messages = [{"role": "system", "content": "Rule. " * 4000}, {"role": "user", "content": HOSTILE}]
-    async with proxy.post(model=f"qwen3{HOSTILE}", tools={"f": {}}, messages=messages, headers={"x-api-key": "key"}) as response:
+    async with proxy.post(
+        model=f"qwen3{HOSTILE}", tools={"f": {}}, messages=messages, headers={"x-api-key": "key"}
+    ) as response:
         got = await response.text()
     await page.open_latest("Look at this.")
     await page.shows("#detail-answers", "The client got")
     marks = [(mark.get_attribute("data-repair"), mark.text[:11]) for mark in page.all("mark")]
-    assert marks == [("reasoning", "<think>"), ("reasoning", "</think>"), ("tool_markup", "<tool_call>"), ("markers", "<|im_end|>")]
-    assert (page.texts("#detail-requests pre")[0], page.texts("#detail-requests button")) == (HOSTILE, ["Show 23,000 more characters"])
+    assert marks == [
+        ("reasoning", "<think>"),
+        ("reasoning", "</think>"),
+        ("tool_markup", "<tool_call>"),
+        ("markers", "<|im_end|>"),
+    ]
+    assert (page.texts("#detail-requests pre")[0], page.texts("#detail-requests button")) == (
+        HOSTILE,
+        ["Show 23,000 more characters"],
+    )
     assert (page.browser.title, page.all("img"), page.browser.get_log("browser")) == ("wiremend inspector", [], [])
     assert len(page.all("#requests a[aria-current]")) == 1
 
@@ -114,7 +126,9 @@ async def test_search_filters_errors_and_engine_states_on_a_phone(serve, engine,
     for prompt in ("apples", "pears"):
         await proxy.ask(prompt=prompt)
     await proxy.session.post(f"{proxy.url}/v1/messages", data=rb'{"messages": [{"content": "\ud83d"}]}')
-    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True})
+    page.browser.execute_cdp_cmd(
+        "Emulation.setDeviceMetricsOverride", {"width": 390, "height": 800, "deviceScaleFactor": 1, "mobile": True}
+    )
     await page.open(proxy.url)
     await page.shows("#engines", "answering")
     for box, words in (("#only-repaired", "pears"), ("#only-failed", "lone surrogate")):
@@ -136,7 +150,9 @@ async def test_search_filters_errors_and_engine_states_on_a_phone(serve, engine,
 async def test_a_real_agents_translated_request_and_each_attempt_are_shown(engine, page, tmp_path):
     script(engine, hermes("shell", command="ls"), hermes("Bash", command="sleep 6"), "Done.")
     address = f"127.0.0.1:{free_port()}"
-    running = asyncio.create_task(run_agent("claude", tmp_path, "List it.", ["--upstream", engine.url, "--inspect", "--listen", address]))
+    running = asyncio.create_task(
+        run_agent("claude", tmp_path, "List it.", ["--upstream", engine.url, "--inspect", "--listen", address])
+    )
     await until(lambda: running.done() or len(engine.generations) >= 3)
     assert not running.done(), running.result()
     await page.open(f"http://{address}")

@@ -66,7 +66,11 @@ class MarkupReader:
         """In some formats the prompt holds the opener, so the answer may begin with a tool's name."""
         state = self._state
         for row in state.context.profile.dialect.formats if not state.request.wants_json else ():
-            if row.bare and row.grammar == "named" and (yield from state.cursor.peek_any(tuple(state.request.callable))):
+            if (
+                row.bare
+                and row.grammar == "named"
+                and (yield from state.cursor.peek_any(tuple(state.request.callable)))
+            ):
                 yield from self._read_bare(row, Standing.CALL)
 
     def read_bare(self, mark: Mark) -> Reading[bool]:
@@ -109,7 +113,9 @@ class MarkupReader:
 
         try:
             yield from read_section(attempt, deliver)
-            if attempt.format.echoed and (yield from state.cursor.accept("".join(it.raw for it in items)[len(opener) :])):
+            if attempt.format.echoed and (
+                yield from state.cursor.accept("".join(it.raw for it in items)[len(opener) :])
+            ):
                 deliver(Markup(state.cursor.take(), items[-1].name))
         except Mismatch:
             raw = state.cursor.take()
