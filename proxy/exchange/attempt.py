@@ -18,6 +18,8 @@ from proxy.wire.events import Event, Signal, Style
 from proxy.wire.failure import Failure, engine_failure
 from proxy.wire.framer import Framer
 
+_ENDINGS = frozenset((End, Error))
+
 
 class Ending(Enum):
     WHOLE = auto()
@@ -127,19 +129,21 @@ class Attempt:
                 if not self.events:
                     self._look_at_first(event)
                 self.events += 1
-                if pieces := self.decoder.decode(event):
-                    if type(pieces[-1]) is End or type(pieces[-1]) is Error:
-                        self._read_last(pieces)
-                    if pieces:
-                        if self._reply is None:
-                            detach(pieces)
-                            if self._adapt:
-                                self._adapt(pieces)
-                        answer.feed(pieces)
-                    if answer.must_hang_up and self.request.streams:
-                        self.ending = self.ending or Ending.HUNG_UP
+                pieces = self.decoder.decode(event)
+                if pieces and type(pieces[-1]) in _ENDINGS:
+                    self._read_last(pieces)
+                if pieces:
+                    answer.feed(pieces if self._reply else self._detached(pieces))
+                if answer.must_hang_up and self.request.streams:
+                    self.ending = self.ending or Ending.HUNG_UP
             if self.ending:
                 return
+
+    def _detached(self, pieces: Batch) -> Batch:
+        detach(pieces)
+        if self._adapt:
+            self._adapt(pieces)
+        return pieces
 
     def _read_last(self, pieces: Batch) -> None:
         last = pieces.pop()

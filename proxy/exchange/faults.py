@@ -31,6 +31,8 @@ PARSER_FAILED = Fault(Repair.SECOND_TRY, UNREADABLE_CALL)
 def fault_in(answer: Answer, context: Context, *, has_other_output: bool) -> Fault | None:
     """A plain answer is never one."""
     request, turn = context.request, answer.turns[0]
+    if turn.has_content and not (turn.calls.count or turn.failed_call or request.must_call or request.wants_json):
+        return None
     is_empty = not (turn.has_content or turn.calls.count or turn.has_other_output or has_other_output)
     if is_empty and turn.repetition.is_looping:
         fault = Fault(Repair.SECOND_TRY, "You were going round in circles. Think briefly, and then give your answer.")
@@ -86,7 +88,7 @@ def _about_call(call: WholeCall, request: RequestInfo) -> str | None:
 
 def _about_failed_call(turn: Turn, request: RequestInfo) -> str:
     if turn.failed_call and (name := turn.failed_call.name):
-        return f"There is no tool {name:.{_LONGEST_DETAIL}} to call. The tools are: {_names(request)}. Call the one that fits."
+        return f"There is no tool {name:.{_LONGEST_DETAIL}}. Call the one of these that fits: {_names(request)}."
     return UNREADABLE_CALL
 
 

@@ -22,7 +22,7 @@ from proxy.wire.failure import Failure
 _NO_USAGE = RefusedField("stream_options")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class EngineRequest:
     api: Api
     body: bytes
@@ -56,7 +56,8 @@ class Draft:
 
     def build(self) -> EngineRequest:
         """Raises a Failure if it must be translated and can't be."""
-        api, (request, repairs) = self.api, self._trimmed
+        api = self.api
+        request, repairs = self._trimmed if api is MESSAGES else (self.value, ())
         has_chat_repairs = self.lessons or self.edit
         if has_chat_repairs if api is CHAT else self._is_translated():
             request, repairs = self.chat_form()

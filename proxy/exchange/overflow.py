@@ -8,8 +8,9 @@ from proxy.wire.failure import Failure
 CODE = "context_length_exceeded"
 
 _SAYS_SO = re.compile(
-    r"exceeds? the (available |model's )?(maximum )?context|maximum context length|context.(length|size|window).exceeded"
-    r"|(longer|larger) than the (model's |max(imum)? )*(context|model) (length|size)|exceeds? context window|prompt is too long"
+    r"exceeds? the (available |model's )?(maximum )?context|maximum context length"
+    r"|context.(length|size|window).exceeded|exceeds? context window|prompt is too long"
+    r"|(longer|larger) than the (model's |max(imum)? )*(context|model) (length|size)"
     r"|input length exceeds|(exceeds|longer than) the maximum allowed length",
     re.I,
 ).search

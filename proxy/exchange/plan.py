@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 from proxy.exchange.asking import Asker, Steps
 from proxy.exchange.attempt import Ending
@@ -17,10 +18,12 @@ from proxy.repairs.context import Context
 from proxy.repairs.names import REQUEST_REPAIRS, Repair, Tally
 from proxy.repairs.pieces import Emptied, End, Finish, Text, Usage
 from proxy.wire import codec
+from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure
 
 _PARSER_FAILED = re.compile(
-    r"error parsing tool call|invalid diff|(failed|unable) to parse (the )?(model output|tool call(?! arguments as))|tool_use_failed"
+    r"error parsing tool call|invalid diff|tool_use_failed"
+    r"|(failed|unable) to parse (the )?(model output|tool call(?! arguments as))"
     r"|XML syntax error|Invalid tool call|unexpected tokens remaining in message header",
     re.I,
 ).search
@@ -97,9 +100,7 @@ class Plan:
             fields = constraint_for(fault, info, draft.engine) if may_constrain else None
             context = Context(info, self._context.profile, Tally())
             context.tally.spans = None if self._context.tally.spans is None else []
-            again = replace(
-                draft, value=request, body=None, edit=(lambda chat, more=fields: chat | more) if fields else None
-            )  # type: ignore[misc]
+            again = replace(draft, value=request, body=None, edit=partial(_with_fields, fields) if fields else None)
             asker = Asker(again, context, None, may_try_again=True)
             try:
                 yield from asker.ask()
@@ -167,6 +168,10 @@ class Plan:
             failure, event, refusal = overflow_failure(overflow, failure.message), None, None
         asker.answer.abandon()
         self._reply.fail(failure, asker.answer.held, event, refusal)
+
+
+def _with_fields(fields: JsonObject, chat: JsonObject) -> JsonObject:
+    return chat | fields
 
 
 def _has_failed(asker: Asker) -> bool:

@@ -11,7 +11,7 @@ from proxy.wire.events import Event, encode
 from proxy.wire.failure import Failure
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Whole:
     """A response that is no stream."""
 
@@ -55,19 +55,18 @@ class Reply:
 
     def finish(self, held: list[Batch], status: int, engines_body: bytes | None) -> None:
         """`engines_body` is a whole response in the client's protocol, which will do if it needed no repair."""
+        if engines_body is not None and not self._streams and self._context.tally.keys() <= REQUEST_REPAIRS:
+            self.whole = Whole(status, engines_body, is_engines=True)
+            return
         for batch in held:
             self.encoder.write(batch)
-        if self._streams:
-            return
-        if engines_body is not None and self._context.tally.keys() <= REQUEST_REPAIRS:
-            self.whole = Whole(status, engines_body, is_engines=True)
-        else:
+        if not self._streams:
             self.whole = Whole(status if status < 300 else 200, codec.dumps(self.encoder.assemble()))
 
     def fail(
         self, failure: Failure, held: list[Batch], event: Event | None = None, refusal: Whole | None = None
     ) -> None:
-        """End in an error, after the text so far. `event` or `refusal` is the engine's own, in the client's protocol."""
+        """End in an error, after the text so far. `event` or `refusal` is the engine's, in the client's protocol."""
         self.failure, api, context = failure, self.api, self._context
         for batch in held if self._streams else ():
             self.encoder.write(batch)

@@ -47,7 +47,8 @@ class Log(logging.Handler):
             self._lines.append(codec.dumps_text({"time": stamp, "level": "info", "event": "request", **fields}))
             return
         method, path, model, status, ms, repairs, *error = fields.values()
-        line = f"{stamp} method={method} path={_spell(path)} model={_spell(model)} status={status} ms={ms} repairs={','.join(repairs) or '-'}"
+        line = f"{stamp} method={method} path={_spell(path)} model={_spell(model)} status={status} ms={ms}"
+        line += f" repairs={','.join(repairs) or '-'}"
         self._lines.append(f"{line} error={_spell(error[0])} culprit={error[1]}" if error else line)
 
     def emit(self, record: logging.LogRecord) -> None:

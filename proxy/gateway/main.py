@@ -17,11 +17,12 @@ from proxy.config.settings import Settings, split_address
 from proxy.gateway.log import Log
 from proxy.gateway.server import reloader
 from proxy.gateway.server.app import Gateway, shutting_down
-from proxy.gateway.server.sweeper import Sweeper
+from proxy.gateway.server.sweeper import Sweeper, give_memory_back
 from proxy.gateway.upstream.client import LARGEST_HEADER, MOST_HEADERS
 from proxy.tasks import repeat, spawn
 
 _BACKLOG = 4096
+_READ_BUFFER = 1 << 20  # so that an agent's history comes in without pausing the socket
 _LAST_WRITES = 1.0
 _ALLOCATIONS_PER_COLLECTION = 5000  # at the usual 700, each request in flight is scanned many times
 
@@ -80,6 +81,7 @@ async def listening(
             stack.callback(spawn(repeat(step, pause, job), job).cancel)
         runner = await _listen(gateway)
         stack.push_async_callback(runner.cleanup)
+        give_memory_back()
         gc.freeze()  # what exists now lives for good, so collections need not look at it
         gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
         gc.enable()
@@ -97,6 +99,7 @@ async def _listen(gateway: Gateway) -> web.BaseRunner:
         access_log=None,
         auto_decompress=False,
         keepalive_timeout=settings.timeouts.client_read * 1.25,  # also ends a request whose head never does
+        read_bufsize=_READ_BUFFER,
         max_line_size=LARGEST_HEADER,
         max_field_size=LARGEST_HEADER,
         max_headers=MOST_HEADERS,

@@ -68,8 +68,11 @@ class ChunkEncoder(Encoder):
     def _write_chunk(self, pieces: list[Piece]) -> None:
         event = usage = None
         by_choice: dict[int, list[Piece]] = {}
+        finishes: dict[int, Finish] = {}
         for piece in pieces:
             event = event or piece.event
+            if type(piece) is Finish:
+                finishes[piece.choice] = piece
             if type(piece) is Usage:
                 usage = piece
             elif piece.choice != NO_CHOICE:
@@ -82,7 +85,7 @@ class ChunkEncoder(Encoder):
                 choice = next(iter(by_choice)) if len(parts) == len(by_choice) == 1 else as_int(part.get("index")) or 0
                 own = by_choice.get(choice, [])
                 self._write_part(event, part, own)
-                self._write_finish(event, part, next((it for it in own if type(it) is Finish), None))
+                self._write_finish(event, part, finishes.get(choice))
                 if not self._is_continued:
                     self._in_step.add(choice)
             if event.raw is not None or not self._says_nothing(event.value, parts):

@@ -67,8 +67,9 @@ def _read_last_turn(info: RequestInfo, turns: Any) -> None:
     last = as_object(turns[-1]) if isinstance(turns, list) and turns else {}
     role, content = last.get("role"), last.get("content")
     info.continues = role == "assistant"
-    kind = as_object(content[-1]).get("type") if isinstance(content, list) and content else last.get("type")
-    info.after_tool_result = role == "tool" or as_text(kind).endswith(("tool_result", "call_output"))
+    if role != "user" or type(content) is list:
+        kind = as_object(content[-1]).get("type") if isinstance(content, list) and content else last.get("type")
+        info.after_tool_result = role == "tool" or as_text(kind).endswith(("tool_result", "call_output"))
 
 
 def _read_tools(info: RequestInfo, request: JsonObject, api: Api) -> None:

@@ -68,7 +68,7 @@ class Answer:
 
     @property
     def has_begun(self) -> bool:
-        return any(turn.has_begun for turn in self.turns.values())
+        return self.has_released or any(turn.has_begun for turn in self.turns.values())
 
     @property
     def awaits_terminator(self) -> bool:
@@ -85,7 +85,7 @@ class Answer:
         piece = pieces[0]
         turn = self.turns.get(piece.choice)
         if turn and len(pieces) == 1 and self._is_flowing and type(piece) is not Finish:
-            batch = turn.feed(piece)
+            batch = turn.read_text(piece, turn.content) if type(piece) is Text else turn.feed(piece)
             if not turn.needs_attention and self._sink:
                 self._sink(batch)
                 return
@@ -98,6 +98,8 @@ class Answer:
     def is_whole(self, *, may_lack_choices: bool) -> bool:
         """Tell whether a stream that has just ended, with no terminator, holds all of the answer."""
         has_all = may_lack_choices or len(self.turns) >= self._expected
+        if has_all and self._given and self._given.keys() == self.turns.keys():
+            return True
         return (
             bool(self.turns) and has_all and all(it in self._given or turn.has_ended for it, turn in self.turns.items())
         )
@@ -127,7 +129,9 @@ class Answer:
         return turn.feed(piece)
 
     def _note_usage(self, piece: Usage) -> None:
-        usage = self.usage = self.usage or Usage()
+        if (usage := self.usage) is None:
+            self.usage = Usage(piece.input, piece.output, piece.cached, piece.reasoning)
+            return
         for count in ("input", "output", "cached", "reasoning"):
             if getattr(piece, count) is not None:
                 setattr(usage, count, getattr(piece, count))
@@ -220,7 +224,7 @@ class Answer:
 
 
 def _place(finish: Finish, batch: Batch) -> int:
-    return next(at for at, piece in enumerate(batch) if piece is finish)
+    return list(map(id, batch)).index(id(finish))
 
 
 def _says_more(piece: Piece) -> bool:

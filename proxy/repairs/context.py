@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from proxy.repairs.names import Repair, Tally
+from proxy.repairs.names import Repair, Span, Tally, TextChannel
 from proxy.repairs.profile import Profile
 from proxy.repairs.request_info import RequestInfo
 
@@ -18,3 +18,9 @@ class Context:
 
     def count(self, repair: Repair) -> None:
         self.tally.add(repair)
+
+    def count_at(self, repair: Repair, channel: TextChannel, start: int, end: int) -> None:
+        """Count a repair of these characters of the engine's text."""
+        self.tally.add(repair)
+        if self.tally.spans is not None and end > start:
+            self.tally.spans.append(Span(repair, channel, start, end))

@@ -64,7 +64,7 @@ EXPLANATIONS: dict[str, str] = {
     Repair.SECOND_TRY: "Asked the model again, because its turn was of no use to the client.",
     Repair.CONTRACT: "Asked the model again, because its turn broke tool_choice, a strict tool or the response format.",
     Repair.RESUME: "Waited for an engine that had died, and went on with the answer.",
-    Repair.TRANSLATION: "Sent the request to the engine's chat endpoint, and wrote the answer in the client's protocol.",
+    Repair.TRANSLATION: "Asked the engine's chat endpoint, and wrote the answer in the client's protocol.",
     Repair.UNTRANSLATED: "Left out a part of the request that has no chat form, such as a hosted tool.",
     Repair.BILLING_LINE: "Left out Claude Code's billing line, which would defeat the engine's prompt cache.",
     Repair.SYSTEM_MESSAGES: "Joined system messages, or sent one as user text, as the chat template needs.",

@@ -29,6 +29,16 @@ class Dialect:
         return next((row for row in self.formats if row.grammar == "messages"), None)
 
     @cached_property
+    def may_begin_unmarked(self) -> bool:
+        """Plain words at the start of an answer may be reasoning, a header or a tool's name."""
+        thinking = self.thinking
+        if thinking and (
+            thinking.wordy or thinking.prefilled != "never" or thinking.after_tool_result not in (None, "never")
+        ):
+            return True
+        return any(row.grammar == "messages" or (row.grammar == "named" and row.bare) for row in self.formats)
+
+    @cached_property
     def ids(self) -> IdStyle:
         return self.formats[0].ids if self.formats else "random"
 

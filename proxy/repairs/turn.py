@@ -1,6 +1,6 @@
 """One choice of one answer, from its first token to its finish reason."""
 
-from collections.abc import Iterator
+from functools import partial
 
 from proxy.repairs.calls.calls import Calls
 from proxy.repairs.calls.ids import CallIds
@@ -32,6 +32,12 @@ def too_much_held(limit: int) -> Failure:
     return engine_failure("held_text_too_large", f"The model wrote more than {limit} characters that had to be held.")
 
 
+def _deliver(calls: Calls, context: Context, channel: TextChannel, found: FoundCall) -> None:
+    context.count_at(Repair.TOOL_MARKUP, channel, found.end - len(found.raw), found.end)
+    if found.call:
+        calls.from_markup(found.call, found.ids)
+
+
 class Turn:
     def __init__(self, context: Context, choice: int, ids: CallIds) -> None:
         request = context.request
@@ -40,7 +46,6 @@ class Turn:
         self._out: list[Piece] = []
         self._held_length = 0
         self._waiting: list[BlockEnd | Opaque] = []  # for held text, which belongs before them
-        self._blocks: dict[type, Block | None] = {}  # the engine's latest, for text and for reasoning
         self._call_keys: dict[Block, int] = {}
         self._has_open_whole_call = False
         self.needs_attention = False  # something has happened that the answer must look at
@@ -54,7 +59,7 @@ class Turn:
 
     @property
     def has_begun(self) -> bool:
-        return bool(self.content.state.length or self.content.holding_text or self.thoughts or self.calls.has_native)
+        return self.content.has_begun or self.thoughts is not None or self.calls.has_native
 
     @property
     def has_ended(self) -> bool:
@@ -75,9 +80,9 @@ class Turn:
 
     def feed(self, piece: Piece) -> list[Piece]:
         if type(piece) is Text:
-            return self._read(piece, self.content)
+            return self.read_text(piece, self.content)
         if type(piece) is Reasoning:
-            return self._read(piece, self.thoughts or self._begin_thoughts())
+            return self.read_text(piece, self.thoughts or self._begin_thoughts())
         if type(piece) is CallFragment:
             if arguments := self.calls.skim(piece):
                 return [arguments]
@@ -105,7 +110,7 @@ class Turn:
         self.ended_itself = (reason or self._context.profile.missing_finish) in ("stop", "tool_calls") and not at_limit
         natural = self.ended_itself and not state.cut_call
         self._close(natural=natural, may_be_cut=not natural and (reason is not None or at_limit or state.cut_call))
-        self.content.reasoning.learn(natural=natural and not self.calls.count)
+        self.content.learn(natural=natural and not self.calls.count)
         if reason == "content_filter":
             return self._take(), reason
         if state.cut_call or self.calls.incomplete or reason == "length":
@@ -119,48 +124,45 @@ class Turn:
         self._close(natural=False, may_be_cut=True)
         return self._take()
 
-    def _readers(self) -> Iterator[TextReader]:
-        return filter(None, (self.thoughts, self.content))
+    def _readers(self) -> tuple[TextReader, ...]:
+        return (self.thoughts, self.content) if self.thoughts else (self.content,)
 
     def _reader(self, purpose: Purpose, echo: str | None = None) -> TextReader:
-        context, is_thought = self._context, purpose == "reasoning"
-        name: TextChannel = "reasoning" if is_thought else "content"
+        context = self._context
+        name: TextChannel = "reasoning" if purpose == "reasoning" else "content"
         lexicon = lexicon_for(context.profile.dialect, purpose, bool(context.request.callable), context.profile.off)
-
-        def deliver(found: FoundCall) -> None:
-            state.count(Repair.TOOL_MARKUP, found.end - len(found.raw), found.end)
-            if found.call:
-                self.calls.from_markup(found.call, found.ids)
-
-        state = TextState(
-            context, lexicon, Channels(self._out, deliver, Mode.REASONING if is_thought else Mode.CONTENT), name
-        )
-        return TextReader(state, echo)
+        # Not a bound method: a cycle would keep each request's memory until the collector came.
+        deliver = partial(_deliver, self.calls, context, name)
+        channels = Channels(self._out, deliver, Mode.REASONING if purpose == "reasoning" else Mode.CONTENT)
+        return TextReader(TextState(context, lexicon, channels, name), echo)
 
     def _begin_thoughts(self) -> TextReader:
         self.thoughts = self._reader("reasoning")
         self.content.state.engine_reasons = True
         return self.thoughts
 
-    def _read(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
+    def read_text(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
         text = piece.text
         if not text:
             return [piece]
-        if piece.restates:
+        if piece.restates and self.has_begun:
             received = reader.received
             text = text[len(received) :] if received is not None and text.startswith(received) else ""
         free = reader.skim(text)
-        if free is None or piece.block is not self._blocks.get(type(piece)):
+        if free is piece.text and piece.block is reader.block and not reader.reasons:
+            return [piece]
+        if free is None and self.thoughts is None and reader.skim_opening(text):
+            free, self.needs_attention = text, True
+        if free is None or piece.block is not reader.block:
             return self._read_closely(piece, reader, text if free is None else "", free or "")
-        if reader.moves or reader is self.thoughts:
+        if reader.reasons:
             self.repetition.feed(free)
             self.needs_attention |= self.repetition.is_looping
-        if not free or reader.moves:
+        if not free or (reader.reasons and reader is self.content):
             emptied = Emptied(piece.choice, piece.event, piece.block)
             return [emptied, Reasoning(free, piece.choice)] if free else [emptied]
-        if free is not piece.text:
-            piece.verbatim &= free == piece.text
-            piece.text = free
+        piece.verbatim &= free == piece.text
+        piece.text = free
         return [piece]
 
     def _read_closely(self, piece: Text | Reasoning, reader: TextReader, text: str, freed: str) -> list[Piece]:
@@ -171,11 +173,11 @@ class Turn:
         elif self.thoughts:
             self._leave_thoughts(for_good=not piece.text.isspace())
         if self._waiting:
-            self._release_waiting(force=piece.block is not self._blocks.get(type(piece)) and reader is self.thoughts)
+            self._release_waiting(force=piece.block is not reader.block and reader is self.thoughts)
             before = self._take()
-        self._blocks[type(piece)] = piece.block
+        reader.block = piece.block
         if freed:
-            self._out.append(Reasoning(freed) if reader.moves or reader is self.thoughts else Text(freed))
+            self._out.append(Reasoning(freed) if reader.reasons else Text(freed))
         if text:
             self._count_held(reader.feed(text))
         self._release_waiting()
@@ -196,7 +198,7 @@ class Turn:
     def _pause(self) -> None:
         """Something other than text has come, so text that was held belongs before it."""
         self._leave_thoughts(for_good=True)
-        if not self.content.markup.busy:
+        if not self.content.is_in_markup:
             self.content.settle()
             self.content.state.channels.decide(Mode.CONTENT)
             self.content.state.channels.settle_doubtful()
@@ -235,12 +237,15 @@ class Turn:
     def _take(self, cause: Text | Reasoning | CallFragment | None = None) -> list[Piece]:
         """Return what has come out. The first piece that is of the kind of `cause` takes over its event."""
         pieces, self.needs_attention = self._out.copy(), True
+        if not (pieces or cause):
+            return pieces
         self._out.clear()
         heir = next((piece for piece in pieces if cause and piece.event is cause.event is not None), None)
         for piece in pieces:
             piece.choice = self._choice
             if type(piece) is Text or type(piece) is Reasoning:
-                piece.block = self._blocks.get(type(piece))
+                reader = self.content if type(piece) is Text else self.thoughts
+                piece.block = reader.block if reader else None
                 if heir is None and cause and type(piece) is type(cause):
                     heir, piece.event = piece, cause.event
             if type(piece) is Reasoning:
@@ -257,7 +262,8 @@ class Turn:
         if natural and not (channels.spoke or self.calls.count) and self._context.request.wants_json:
             self._take_json_from_reasoning()
         self.calls.close(may_be_cut=may_be_cut)
-        self._release_waiting(force=True)
+        if self._waiting:
+            self._release_waiting(force=True)
 
     def _take_json_from_reasoning(self) -> None:
         """Some engines apply the schema from the first token on, and then take all that for reasoning."""

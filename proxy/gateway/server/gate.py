@@ -54,6 +54,8 @@ class Budget:
 async def read_body(context: RequestContext, budget: Budget) -> bytes:
     request, content = context.request, context.request.content
     budget.claim(context, request.content_length or 0)
+    if content.is_eof() and context.body_size:  # as it is for all but large bodies
+        return content.read_nowait()
     let_continue(context)
     parts = [content.read_nowait()]
     size = len(parts[0])
@@ -62,7 +64,7 @@ async def read_body(context: RequestContext, budget: Budget) -> bytes:
             budget.claim(context, size)
         if content.at_eof():
             return b"".join(parts)
-        parts.append(await read_more(context))
+        parts.append(content.read_nowait() or await read_more(context))
         size += len(parts[-1])
 
 

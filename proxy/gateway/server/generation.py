@@ -122,18 +122,20 @@ class Generation:
 
     async def _attempt(self, request: EngineRequest) -> None:
         context, exchange, services = self._context, self._exchange, self._services
-        availability = services.upstream.availability(self._route.target)
+        target = self._route.target
+        availability = services.upstream.availability(target)
         try:
-            connection = await self._connect(request)
+            is_ready = not (request.after_restart or availability.queue)
+            connection = (is_ready and services.upstream.pool(self._base, target).take()) or await self._connect(
+                request
+            )
         except Failure as failure:
             self._write(exchange.broke_off(failure, was_sent=False))
             return
         is_as_sent = request.body is exchange.request.body and self._as_sent is not None
         body = self._as_sent if is_as_sent and self._as_sent else request.body
-        pool = services.upstream.pool(self._base, self._route.target)
-        lines = generation_lines(
-            context.request, self._route.target, passes_key=context.passes_key, is_as_sent=is_as_sent
-        )
+        pool = services.upstream.pool(self._base, target)
+        lines = generation_lines(context.request, target, passes_key=context.passes_key, is_as_sent=is_as_sent)
         path = self._path(request.api).encode(errors="surrogateescape")
         head = b"POST %b%b HTTP/1.1\r\n%b%bContent-Length: %d\r\n\r\n" % (
             pool.prefix,
@@ -155,7 +157,7 @@ class Generation:
         context, target, upstream = self._context, self._route.target, self._services.upstream
         availability, timeouts = upstream.availability(target), context.routing.settings.timeouts
         must_wait = request.after_restart or (bool(availability.queue) and self._route.rule.retries > 0)
-        failure = engine_failure("engine_unreachable", "The engine has gone away, and has not come back.")
+        failure = None
         for _ in range(_MOST_CONNECTS):
             if must_wait:
                 availability.has_answered |= bool(self._relay and self._relay.status == 200)
@@ -171,7 +173,7 @@ class Generation:
             self._services.discovery.invalidate(self._base)
             if not (must_wait := must_wait or target.engine is not None):
                 break
-        raise failure
+        raise failure or engine_failure("engine_unreachable", "The engine has gone away, and has not come back.")
 
     async def _check_model(self, request: EngineRequest) -> None:
         before = self._discovered and self._discovered.identity

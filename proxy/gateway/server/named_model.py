@@ -8,7 +8,9 @@ from aiohttp import web
 from proxy.gateway.routing import LONGEST_MODEL_NAME
 
 _BOUNDARY = re.compile(r'boundary="?([^";]{1,200})', re.I)
-_MODEL_PART = rb'--%b\r\n(?:[^\r\n]{1,500}+\r\n){0,8}?(?i:content-disposition):[^\r\n]{0,200}?[; ]name="?model"?(?:;[^\r\n]{0,200}+)?\r\n(?:[^\r\n]{1,500}+\r\n){0,8}\r\n([^\r\n]{0,512})'
+_PART_HEADER = rb"(?:[^\r\n]{1,500}+\r\n)"
+_DISPOSITION = rb'(?i:content-disposition):[^\r\n]{0,200}?[; ]name="?model"?(?:;[^\r\n]{0,200}+)?\r\n'
+_MODEL_PART = rb"--%b\r\n" + _PART_HEADER + b"{0,8}?" + _DISPOSITION + _PART_HEADER + rb"{0,8}\r\n([^\r\n]{0,512})"
 
 
 def model_in_url(request: web.BaseRequest, path: str) -> str:

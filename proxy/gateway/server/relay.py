@@ -9,6 +9,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
+from multidict import CIMultiDict
+
 from proxy.exchange.attempt import Attempt, Ending
 from proxy.exchange.exchange import Exchange
 from proxy.gateway.server.context import RequestContext
@@ -20,6 +22,7 @@ from proxy.wire.failure import engine_failure
 
 _SLICE = 1 << 13  # the worst text takes tens of milliseconds for this many bytes
 _LARGE = 1 << 14  # an event or a whole body from this size on is read in a thread
+_NO_HEADERS = CIMultiDict[str]()
 _TURN = 0.01  # seconds, after which the other streams get theirs
 
 
@@ -27,7 +30,7 @@ class Relay:
     def __init__(self, context: RequestContext, exchange: Exchange, downstream: Downstream | None, base: str) -> None:
         assert isinstance(exchange.step, Attempt)
         self.status = 0
-        self.headers = for_client([], base)
+        self.headers = _NO_HEADERS
         self.is_in_thread = False  # and nobody else may touch the exchange
         self._context = context
         self._wait = context.wait
@@ -36,7 +39,7 @@ class Relay:
         self._downstream = downstream
         self._base = base
         self._is_direct = False  # reads go straight through
-        self._has_token = context.record.first_token is not None
+        self._has_token = downstream is None or context.record.first_token is not None
         self._backlog: deque[bytes] = deque()
         self._size = 0
         self._intact: bool | None = None
@@ -54,11 +57,11 @@ class Relay:
                 if self._intact is None:
                     self._wake = asyncio.get_running_loop().create_future()
                     await self._wake
-                self._wait.end()
                 if self._error:
                     raise self._error
                 if self._intact is not None and not self.status:
                     return False
+                self._wait.end()
                 await self._catch_up()
         finally:
             self._wait.end()
@@ -74,9 +77,12 @@ class Relay:
     def on_data(self, data: bytes) -> None:
         self._wait.heard = True
         try:
-            if self._is_direct and len(data) <= _SLICE and self._attempt.held < _LARGE:
-                if self._feed(data):
+            if self._is_direct and len(data) <= _SLICE:
+                mended = self._exchange.feed(data)
+                if self._write(mended) or self._attempt.ending:
                     self._wake_task()
+                elif not mended and self._attempt.held >= _LARGE:
+                    self._is_direct = False
             elif self._attempt.is_streaming:
                 self._backlog.append(data)
                 self._wake_task()
@@ -90,13 +96,9 @@ class Relay:
         self._intact = intact
         self._wake_task()
 
-    def _feed(self, data: bytes) -> bool:
-        """Tell whether the task is needed."""
-        exchange = self._exchange
-        return self._deliver(exchange.feed(data)) or exchange.step is not self._attempt
-
-    def _deliver(self, data: bytes) -> bool:
-        if not self._has_token and self._downstream and self._attempt.answer.has_begun:
+    def _write(self, data: bytes) -> bool:
+        """Tell whether the client must be caught up with."""
+        if not self._has_token and self._attempt.answer.has_begun:
             self._has_token, self._context.record.first_token = True, time.monotonic() - self._context.began
         return self._downstream is not None and self._downstream.write(data)
 
@@ -123,12 +125,12 @@ class Relay:
         if exchange.step is not attempt:
             return
         if (intact := self._intact) is None:
-            self._is_direct = attempt.is_streaming
+            self._is_direct = attempt.is_streaming and attempt.held < _LARGE
             self._connection.resume()
         elif attempt.held < _LARGE:
-            self._deliver(exchange.close(intact=intact))
+            self._write(exchange.close(intact=intact))
         else:
-            self._deliver(await self._in_thread(lambda: exchange.close(intact=intact)))
+            self._write(await self._in_thread(lambda: exchange.close(intact=intact)))
 
     async def _feed_slices(self, data: bytes) -> None:
         exchange, attempt, turn_ends = self._exchange, self._attempt, time.monotonic() + _TURN
@@ -137,16 +139,16 @@ class Relay:
             piece = data[at : at + _SLICE]
             is_large = attempt.held >= _LARGE and (b"\n" in piece or b"\r" in piece)
             if is_large or time.monotonic() > turn_ends:
-                await self._write(mended)
+                await self._flush(mended)
                 await asyncio.sleep(0)
                 turn_ends = time.monotonic() + _TURN
             mended.append(await self._in_thread(lambda: exchange.feed(piece)) if is_large else exchange.feed(piece))  # noqa: B023
             if exchange.step is not attempt:
                 break
-        await self._write(mended)
+        await self._flush(mended)
 
-    async def _write(self, mended: list[bytes]) -> None:
-        is_due = self._deliver(b"".join(mended))
+    async def _flush(self, mended: list[bytes]) -> None:
+        is_due = self._write(b"".join(mended))
         mended.clear()
         if is_due and self._downstream:
             await self._downstream.catch_up(self.headers)

@@ -32,7 +32,7 @@ class Sweeper:
         self._peak = max(self._peak, len(gateway.in_flight))
         if self._peak >= _CROWD and not gateway.in_flight:
             self._peak = 0
-            _give_memory_back()
+            give_memory_back()
         for context, generation in list(gateway.in_flight.items()):
             _watch_engine(context, now)
             if generation and context in gateway.in_flight:
@@ -51,7 +51,7 @@ class Sweeper:
                     engine.running.liveness.note_progress()
 
 
-def _give_memory_back() -> None:
+def give_memory_back() -> None:
     gc.collect()
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps freed pages until it is asked
         trim(0)

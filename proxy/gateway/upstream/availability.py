@@ -61,7 +61,7 @@ class Availability:
             self._watcher.cancel()
 
     async def _watch(self, target: Target, longest: float) -> None:
-        """One task asks for all who wait, and lets them go gently, so that a crowd can't bring the engine down again."""
+        """One task asks for all who wait, and lets them go gently, so that a crowd can't bring it down again."""
         wave = 1
         try:
             while any(not turn.done() for turn in self.queue):

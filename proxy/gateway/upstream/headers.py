@@ -74,7 +74,8 @@ def for_client(headers: Headers, base: str) -> CIMultiDict[str]:
             listed = value.decode("latin-1")
     for own in _listed(listed) if listed else ():
         kept.popall(own, None)
-    hide_address(kept, base)
+    if "Location" in kept:
+        hide_address(kept, base)
     return kept
 
 

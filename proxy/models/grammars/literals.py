@@ -1,4 +1,4 @@
-"""Values in Python's syntax, in Gemma's, or in JSON with the slips that have one reading. They are read, never evaluated."""
+"""Values in Python's syntax, in Gemma's, or in JSON with slips that have one reading. Nothing is evaluated."""
 
 import re
 import unicodedata

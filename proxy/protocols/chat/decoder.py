@@ -28,7 +28,7 @@ class ChatDecoder(ChoicesDecoder):
         if choice not in self._begun or "role" in delta:
             self._check_role(event, delta, choice)
         text, count = delta.get("content"), len(pieces)
-        if type(text) is not str or len(delta) > 1:
+        if type(text) is not str or len(delta) > 1 + ("role" in delta):
             self._read_beside_text(event, delta, choice, pieces, is_message=is_message)
         elif text:
             pieces.append(Text(text, choice, event, not is_message, None, is_message))

@@ -44,7 +44,7 @@ class OllamaDecoder(Decoder):
     def _read_call(self, event: Event, call: JsonObject) -> CallFragment:
         function = as_object(call.get("function"))
         arguments = function.get("arguments")
-        if isinstance(arguments, str) and self._context.allows(Repair.ARGUMENTS):
+        if not isinstance(arguments, dict) and self._context.allows(Repair.ARGUMENTS):
             self._context.count(Repair.ARGUMENTS)
         text = arguments if isinstance(arguments, str | None) else codec.dumps_text(arguments)
         call_id, name = as_text(call.get("id")), as_text(function.get("name"))

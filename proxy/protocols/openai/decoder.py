@@ -17,7 +17,9 @@ class ChoicesDecoder(Decoder):
 
     def decode(self, event: Event) -> list[Piece]:
         chunk = event.value
-        is_odd = type(chunk) is not dict or chunk.get("object") != self.chunk_object or not self._streams
+        is_odd = type(chunk) is not dict or chunk.get("object") != (
+            self.chunk_object if self._streams else self.whole_object
+        )
         if is_odd or event.name or "error" in chunk or type(chunk.get("choices")) is not list:  # noqa: SIM102
             if (other := self._check_envelope(event)) is not None:
                 return other
@@ -57,8 +59,6 @@ class ChoicesDecoder(Decoder):
         if event.name and self._missing(Repair.FRAMING) is None:
             event.name = event.raw = None
         self._mend(event, chunk, "object", self.chunk_object if self._streams else self.whole_object)
-        if not self._streams:
-            chunk["object"] = self.chunk_object
         self._renumber(event, chunk, "choices", as_objects(chunk.get("choices")))
         return None
 
@@ -87,20 +87,20 @@ class ChoicesDecoder(Decoder):
             self._mend(event, part, "finish_reason", None, Repair.FINISH)
             return []
         word = as_text(given.get("type") if isinstance(given, dict) else given) or None
-        if word:
+        if word and word is not given:
             self._mend(event, part, "finish_reason", word, Repair.FINISH)
         finish = self._finish(word, choice, event)
-        if type(finish) is Finish:  # vLLM and SGLang say which stop string it was
+        if type(finish) is Finish and (
+            "stop_reason" in part or "matched_stop" in part
+        ):  # vLLM and SGLang say which stop string it was
             finish.stop_sequence = as_text(part.get("stop_reason") or part.get("matched_stop")) or None
         return [finish]
 
 
 def _read_usage(usage: JsonObject, event: Event) -> Usage:
-    return Usage(
-        as_int(usage.get("prompt_tokens")),
-        as_int(usage.get("completion_tokens")),
-        as_int(as_object(usage.get("prompt_tokens_details")).get("cached_tokens")),
-        as_int(as_object(usage.get("completion_tokens_details")).get("reasoning_tokens")),
-        event,
-        True,
-    )
+    piece = Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens")), None, None, event, True)
+    if details := usage.get("prompt_tokens_details"):
+        piece.cached = as_int(as_object(details).get("cached_tokens"))
+    if details := usage.get("completion_tokens_details"):
+        piece.reasoning = as_int(as_object(details).get("reasoning_tokens"))
+    return piece

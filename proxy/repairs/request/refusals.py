@@ -15,11 +15,13 @@ _WORDINGS: dict[str, tuple[Quirk, ...]] = {
         Quirk.NO_DEVELOPER_ROLE,
         Quirk.NO_LATE_SYSTEM,
     ),
-    r"system (message|prompt|role)s?.{0,60}(beginning|first|start|only)|(one|single|multiple) system|role 'system' after": (
+    r"system (message|prompt|role)s?.{0,60}(beginning|first|start|only)"
+    r"|(one|single|multiple) system|role 'system' after": (
         *(Quirk.NO_LATE_SYSTEM, Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_DEVELOPER_ROLE),
     ),
     r"system (message|prompt|role)s?.{0,20}not (supported|allowed)|not support.{0,20}system": (Quirk.NO_SYSTEM,),
-    r"roles? must alternate|alternat\w+ (between )?(user|roles)|consecutive (user|assistant)|only (supports )?user.{0,5}(and )?assistant": (
+    r"roles? must alternate|alternat\w+ (between )?(user|roles)|consecutive (user|assistant)"
+    r"|only (supports )?user.{0,5}(and )?assistant": (
         *(Quirk.NO_LATE_SYSTEM, Quirk.ONE_SYSTEM_MESSAGE, Quirk.ALTERNATES, Quirk.NO_DEVELOPER_ROLE),
         *(Quirk.NO_USER_AFTER_RESULT, Quirk.NO_TOOL_HISTORY),
     ),
@@ -35,9 +37,8 @@ _WORDINGS: dict[str, tuple[Quirk, ...]] = {
     r"|unterminated string|expecting (value|property name|'.' delimiter)|item pairs from a mapping": (
         Quirk.PARSES_ARGUMENTS,
     ),
-    r"not support (tools|tool.call|function.call)|tools.{0,30}(not supported|requires --jinja)|unsupported param\w*: tools": (
-        Quirk.NO_TOOLS,
-    ),
+    r"not support (tools|tool.call|function.call)"
+    r"|tools.{0,30}(not supported|requires --jinja)|unsupported param\w*: tools": (Quirk.NO_TOOLS,),
     r"requires --(enable-auto-tool-choice|tool-call-parser)": (Quirk.NO_TOOL_PARSER,),
     r"pattern must start with": (Quirk.ANCHORED_PATTERNS,),
     r"nonetype|content.{0,60}(valid string|must be a string|not be null|is required)|concatenate str \(not .list": (
@@ -46,8 +47,8 @@ _WORDINGS: dict[str, tuple[Quirk, ...]] = {
     r"response_format.{0,120}'text' or 'json_object'": (Quirk.SCHEMA_IN_JSON_OBJECT,),
 }
 _REFUSES = re.compile(
-    r"unsupported|not supported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted|not allowed|extra.(field|input|forbidden)"
-    r"|unimplemented|not implemented"
+    r"unsupported|not supported|not support|unknown|unrecogni[sz]ed|unexpected|not permitted|not allowed"
+    r"|extra.(field|input|forbidden)|unimplemented|not implemented"
 ).search
 _ABOUT_A_SCHEMA = re.compile(r"schema|grammar|parameters|regex").search
 _KEYWORDS = (

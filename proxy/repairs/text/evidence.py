@@ -101,7 +101,7 @@ def is_used(cursor: Cursor, mark: Mark, position: Position, lexicon: Lexicon, *,
 
 
 def is_boundary(cursor: Cursor, length: int, position: Position) -> Reading[bool]:
-    """Tell whether a tag really ends a stretch of reasoning or a message, which may stop in the middle of a sentence."""
+    """Tell whether a tag really ends a stretch of reasoning or a message, which may stop in mid-sentence."""
     position.catch_up()
     if (yield from is_quoted(cursor, length, position, must_close=True)):
         return False

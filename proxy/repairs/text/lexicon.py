@@ -77,6 +77,11 @@ class Lexicon:
                 return first.start(), mark if ahead == mark.spelling else None
         return found
 
+    def opens_plainly(self, text: str) -> bool:
+        """Tell whether the first text of an answer holds words, and nothing that is or may become a mark."""
+        first = text.lstrip()[:1]
+        return bool(first) and first not in self._opening_marks and not self.could_start(text)
+
     def with_reasoning_closers(self, closers: tuple[str, ...]) -> "Lexicon":
         marks = [*self.marks.values(), *(Mark(closer, closes_reasoning=True) for closer in closers)]
         return Lexicon(marks, self._opening_marks.values())

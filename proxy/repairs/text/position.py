@@ -33,22 +33,23 @@ _ABBREVIATION = re.compile(r"(?:\b\w\.\w|\A\d+)\.\Z")  # as in "e.g." and a list
 
 
 class Position:
+    fence = ""  # what would close the open code fence
+    closer = ""  # and the open span, quotation or element
+    in_json_string = False
+    in_template = False  # Jinja or Go template syntax has stood outside code
+    is_introduced = False  # a line that ends in a colon stands before this paragraph
+    line = ""  # its beginning
+    tail = ""  # the last characters
+    last_words = ""  # the last characters before any white space at the end
+    fence_is_empty = False
+    _nested_fences = 0
+    _has_earlier_line = False
+    _line_length = 0
+    _introduced_lines = 0
+
     def __init__(self, *, in_json: bool) -> None:
         self.unread: list[str] = []
-        self.fence = ""  # what would close the open code fence
-        self.closer = ""  # and the open span, quotation or element
-        self.in_json_string = False
-        self.in_template = False  # Jinja or Go template syntax has stood outside code
-        self.is_introduced = False  # a line that ends in a colon stands before this paragraph
-        self.line = ""  # its beginning
-        self.tail = ""  # the last characters
-        self.last_words = ""  # the last characters before any white space at the end
-        self.fence_is_empty = False
         self._reads_json = in_json
-        self._nested_fences = 0
-        self._has_earlier_line = False
-        self._line_length = 0
-        self._introduced_lines = 0
 
     @property
     def is_enclosed(self) -> bool:

@@ -1,4 +1,4 @@
-"""Reads one channel of text as it arrives, and gives each mark in it to the reader that owns it.
+"""Reads one channel of text as it arrives, and finds the marks in it.
 
 It is one generator over a cursor, so its result cannot depend on how the text was cut. It holds back the
 beginning of a mark, what it must see after a mark to judge it, and a call until its arguments close.
@@ -8,13 +8,10 @@ from collections.abc import Callable
 
 from proxy.models.grammars.cursor import Reading
 from proxy.repairs.names import Repair
+from proxy.repairs.pieces import Block
 from proxy.repairs.text.channels import Mode
-from proxy.repairs.text.headers import HeaderReader
-from proxy.repairs.text.lexicon import Mark
-from proxy.repairs.text.markers import read_echo, read_past_the_end, read_token
-from proxy.repairs.text.markup import MarkupReader
-from proxy.repairs.text.reasoning import ReasoningReader
-from proxy.repairs.text.requested_json import read_fenced_json
+from proxy.repairs.text.mark_readers import MarkReaders
+from proxy.repairs.text.markers import read_echo, read_past_the_end
 from proxy.repairs.text.state import TextState
 from proxy.wire.utf8 import CharacterJoiner, is_damaged
 
@@ -25,10 +22,9 @@ _LONGEST_TOKEN = 1024
 class TextReader:
     def __init__(self, state: TextState, echo: str | None = None) -> None:
         self.state = state
-        self.moves = False  # what `skim` frees is reasoning, though it came as content
-        self.markup = MarkupReader(state)
-        self.reasoning = ReasoningReader(state)
-        self._headers = HeaderReader(state, self.markup)
+        self.block: Block | None = None  # the engine's latest for this channel; written by the turn
+        self.reasons = state.channels.mode is Mode.REASONING  # what `skim` frees is reasoning
+        self._marks: MarkReaders | None = None  # most answers hold no mark
         self._echo = echo
         self._home = state.channels.mode
         self._joiner: CharacterJoiner | None = None
@@ -47,6 +43,10 @@ class TextReader:
         return None if received is None else "".join(received + self._freed + self._unread)
 
     @property
+    def has_begun(self) -> bool:
+        return bool(self.state.length or self._freed or self._marks)
+
+    @property
     def holding(self) -> bool:
         if self.holding_text or self.state.channels.holding:
             return True
@@ -60,6 +60,10 @@ class TextReader:
     @property
     def holds_half_character(self) -> bool:
         return bool(self._joiner and self._joiner.held)
+
+    @property
+    def is_in_markup(self) -> bool:
+        return self._marks is not None and self._marks.markup.busy
 
     def skim(self, text: str) -> str | None:
         """Take `text` if it completes no mark, or can only add to what is held, and return what is free to go.
@@ -79,6 +83,21 @@ class TextReader:
             self._file_freed()
         return text
 
+    def skim_opening(self, text: str) -> bool:
+        """Take the first words of an answer if they plainly begin its content, so that `skim` can go on from them."""
+        state, profile = self.state, self.state.context.profile
+        if self._marks or self._freed or state.length or self._echo is not None or profile.dialect.may_begin_unmarked:
+            return False
+        if not state.lexicon.opens_plainly(text):
+            return False
+        state.channels.spoke = self._is_flowing = True
+        self._freed.append(text)
+        return True
+
+    def learn(self, *, natural: bool) -> None:
+        if self._marks:
+            self._marks.reasoning.learn(natural=natural)
+
     def feed(self, text: str) -> int:
         """Return how many characters were read, those that `skim` had held included."""
         state = self.state
@@ -91,7 +110,8 @@ class TextReader:
             text, self._unread = "".join(self._unread) + text, []
         if self._reading is None:
             state.cursor.closed = False
-            self._reading = self._read(first=not state.length and self._home is Mode.CONTENT)
+            self._marks = self._marks or MarkReaders(state)
+            self._reading = self._read(self._marks, first=not state.length and self._home is Mode.CONTENT)
         state.receive(text)
         self.read_closely()
         if not state.runs_on:
@@ -110,6 +130,7 @@ class TextReader:
         rest = self._joiner.flush() if self._joiner else ""
         if self._unread or rest:
             self.feed(rest)
+        self._is_flowing = False
         if self._reading is not None:
             self._file_freed()
             self.state.cursor.closed = True
@@ -124,7 +145,7 @@ class TextReader:
         elif channels.mode is Mode.UNDECIDED:
             self._is_quiet = self._has_no_mark if channels.spoke else None
         else:
-            self._is_flowing, self.moves = channels.flowing, channels.mode is not self._home
+            self._is_flowing, self.reasons = channels.flowing, channels.mode is Mode.REASONING
             self._could_start = state.lexicon.could_start
 
     def _hold(self, text: str) -> str | None:
@@ -155,21 +176,19 @@ class TextReader:
             self.state.receive(text)
             self.state.channels.note_moved(text)
 
-    def _read(self, *, first: bool) -> Reading[None]:
+    def _read(self, marks: MarkReaders, *, first: bool) -> Reading[None]:
         state, cursor = self.state, self.state.cursor
         if first and self._echo is not None:
             state.keeps_tokens = not (self._echo and (yield from read_echo(state, self._echo)))
         elif first:
-            yield from self.reasoning.read_first()
-            yield from self._headers.read_first()
-            yield from self.markup.read_first()
+            yield from marks.read_first()
         while state.ended_at is None:
             may_open = not state.channels.spoke and state.channels.mode is not Mode.REASONING
             place, mark = state.lexicon.find(cursor.text, cursor.at, final=cursor.closed, at_opening=may_open)
             if place > cursor.at:
                 state.keep(place - cursor.at)
             if mark:
-                if not (yield from self._act_on(mark)):
+                if not (yield from marks.read(mark)):
                     state.keep(len(mark.spelling))
             elif cursor.closed:
                 return
@@ -178,18 +197,3 @@ class TextReader:
                 yield
                 self._between_marks = False
         yield from read_past_the_end(state)
-
-    def _act_on(self, mark: Mark) -> Reading[bool]:
-        """False means that the mark is text."""
-        if mark.opens_calls and (yield from self.markup.read(mark)):
-            return True
-        if mark.opens_bare_calls and (yield from self.markup.read_bare(mark)):
-            return True
-        if mark.opens_fence:
-            return (yield from read_fenced_json(self.state))
-        is_tag = mark.opens_reasoning or mark.closes_reasoning or mark.closes_answer
-        if is_tag and (yield from self.reasoning.read(mark)):
-            return True
-        if (mark.opens_header or mark.closes_message) and (yield from self._headers.read(mark)):
-            return True
-        return (mark.ends_turn or mark.residue) and (yield from read_token(self.state, mark))

@@ -2,7 +2,7 @@
 
 from proxy.models.grammars.cursor import Cursor
 from proxy.repairs.context import Context
-from proxy.repairs.names import Repair, Span, TextChannel
+from proxy.repairs.names import Repair, TextChannel
 from proxy.repairs.text.channels import Channels, Mode
 from proxy.repairs.text.lexicon import Lexicon
 from proxy.repairs.text.position import Position
@@ -56,9 +56,7 @@ class TextState:
         self.count(repair, self.offset - dropped, self.offset)
 
     def count(self, repair: Repair, start: int, end: int) -> None:
-        self.context.count(repair)
-        if (spans := self.context.tally.spans) is not None and end > start:
-            spans.append(Span(repair, self._name, start, end))
+        self.context.count_at(repair, self._name, start, end)
 
     def enter(self, mode: Mode) -> None:
         """Start a new stretch of text, which no fence or quote of the last one reaches into."""
