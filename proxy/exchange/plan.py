@@ -11,7 +11,7 @@ from proxy.exchange.faults import PARSER_FAILED, Fault, fault_in
 from proxy.exchange.outgoing import Draft
 from proxy.exchange.overflow import CODE, overflow_failure, overflow_in
 from proxy.exchange.reply import Reply
-from proxy.exchange.second_try import constraint_for, is_cure, splice, with_complaint
+from proxy.exchange.second_try import as_grammar, constraint_for, is_cure, splice, with_complaint
 from proxy.protocols.apis import CHAT, RESPONSES
 from proxy.repairs.answer import Answer
 from proxy.repairs.context import Context
@@ -95,9 +95,11 @@ class Plan:
         draft, answer, fault, spent = self.first.draft, self.first.answer, first_fault, 0
         info, request = self._context.request, codec.loads_request(self._context.request.body)
         may_constrain = draft.api is CHAT or draft.may_translate
-        for _ in range(self._context.profile.retries):
+        for earlier_tries in range(self._context.profile.retries):
             request = with_complaint(request, draft.api, answer, fault)
             fields = constraint_for(fault, info, draft.engine) if may_constrain else None
+            if fields and earlier_tries and draft.engine.kind == "llama-server":
+                fields = yield from as_grammar(fields)
             context = Context(info, self._context.profile, Tally())
             context.tally.spans = None if self._context.tally.spans is None else []
             again = replace(draft, value=request, body=None, edit=partial(_with_fields, fields) if fields else None)
@@ -171,7 +173,7 @@ class Plan:
 
 
 def _with_fields(fields: JsonObject, chat: JsonObject) -> JsonObject:
-    return chat | fields
+    return {key: value for key, value in (chat | fields).items() if value is not None}
 
 
 def _has_failed(asker: Asker) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from proxy.exchange.engine_info import ENGINES, EngineInfo
+from proxy.exchange.engine_info import ENGINES, Asking, EngineInfo, Question
 from proxy.exchange.faults import Fault
 from proxy.protocols.apis import RESPONSES, Api
 from proxy.repairs.answer import Answer, Batch
@@ -57,6 +57,13 @@ def constraint_for(fault: Fault, request: RequestInfo, engine: EngineInfo) -> Js
         if found := {name: it for tool in names for name, it in as_object(request.tools[tool].get(key)).items()}:
             schema[key] = found
     return _json_format(schema) | {"tool_choice": "none"}
+
+
+def as_grammar(fields: JsonObject) -> Asking[JsonObject]:
+    """Without its chat parser, llama-server ignores a response format. It still keeps to a grammar, and writes one."""
+    schema, name = fields["response_format"]["json_schema"]["schema"], "generation_settings/grammar"
+    answer = yield Question("/completion", {"prompt": " ", "n_predict": 0, "json_schema": schema, "response_fields": [name]})
+    return {"grammar": answer[name], "tool_choice": "none", "response_format": None} if answer.get(name) else fields
 
 
 def is_cure(fault: Fault, first: Answer, second: Answer) -> bool:

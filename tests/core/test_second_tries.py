@@ -140,3 +140,11 @@ def test_requested_json_is_checked_when_it_is_not_streamed():
         Talk('{"a": 1}', '{"port": "a"}', stream=streams, response_format=form).answer.text for streams in (False, True)
     ]
     assert texts == ['{"port": "a"}', '{"a": 1}']
+
+
+def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
+    def engine(request):
+        return json.dumps({"name": "tides", "arguments": {"port": "Brest"}}) if "grammar" in request else hermes("tides")
+
+    talk = strict_talk(engine, engine=EngineInfo("llama-server"), questions=lambda *_: {"generation_settings/grammar": "root ::= x"})
+    assert (talk.answer.calls, ["response_format" in request for request in talk.requests]) == (TIDES, [False, True, False])

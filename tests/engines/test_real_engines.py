@@ -309,8 +309,8 @@ async def test_all_that_an_agent_sends_gets_through_a_template_that_drops_and_re
 
 async def test_a_named_call_and_a_strict_schema_are_forced_on_llama_server_and_ollama(serve, ollama):
     tools = [{"type": "function", "function": TOOLS[0]["function"] | {"strict": True}}]
-    with real.llama_server() as url:
-        for upstream in (url, ollama):
+    with real.llama_server() as url, real.llama_server(None, "--skip-chat-parsing") as without_parser:
+        for upstream in (url, without_parser, ollama):
             proxy = await serve(upstream=upstream)
             choice = await chat(
                 proxy.url,

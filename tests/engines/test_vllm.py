@@ -26,7 +26,7 @@ async def test_launch_discovery_each_endpoint_and_a_kill(serve):
                 {"max_output_tokens": 16, "options": {"num_predict": 8}} if endpoint[0] in "ro" else {"max_tokens": 8}
             )
             answer = await proxy.ask(
-                endpoint, model="any", stream=streams, prompt="What is the capital of France?", **limits
+                endpoint, model="any", stream=streams, prompt="Once upon a time", **limits
             )
             assert (bool(answer.text), answer.error) == (True, None), endpoint
 
