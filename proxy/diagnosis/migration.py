@@ -22,6 +22,8 @@ def migrate(capture: JsonObject) -> JsonObject:
     off = [*profile.get("off", ()), *_NOT_IN_VERSION_1]
     off += [Repair.ERROR_SHAPE] if Repair.BROKEN_STREAM in off else []
     profile |= {"off": off, "retries": 0, "event_limit": capture["event_limit"]}
+    if dialect := profile.get("dialect"):  # any residue could stand around words
+        profile["dialect"] = dialect | {"wrappers": dialect.get("strip", [])}
     has_rescue = any(step["action"] == "rescue" and step["argument"] for step in capture["steps"])
     steps = [_step("start", [profile, {"kind": "llama-server"} if has_rescue else {}])]
     for old in capture["steps"]:

@@ -10,6 +10,8 @@ from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
 from proxy.diagnosis.capture import RecordingExchange, replay_capture
 from proxy.diagnosis.migration import migrate
+from proxy.diagnosis.reading import read_response
+from proxy.diagnosis.transcript import clients_view
 from proxy.exchange.attempt import Attempt
 from proxy.exchange.engine_info import EngineInfo
 from proxy.exchange.exchange import Exchange
@@ -90,8 +92,13 @@ def _replay_capture(data: bytes) -> Replay:
         recorded = "".join(step["client"] for step in as_objects(capture["steps"]))
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise ConfigError(f"The capture cannot be read: {type(error).__name__}: {error}") from None
-    is_same = replay.mended.decode(errors="replace") == recorded
-    replay.notes.append(f"The result {'is the same as' if is_same else 'differs from'} what the client got.")
+    exchange = replay.exchange
+    if replay.mended.decode(errors="replace") == recorded:
+        replay.notes.append("The result is the same as what the client got.")
+    elif clients_view(exchange) == read_response(exchange.reply.api, exchange.request, 200, recorded.encode()):
+        replay.notes.append("The result is the same as what the client got. Only the layout of its events differs.")
+    else:
+        replay.notes.append("The result differs from what the client got.")
     if not capture.get("complete"):
         replay.notes.append("The capture ends early: it was cut at its size limit, or its request had not ended.")
     return replay

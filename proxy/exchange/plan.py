@@ -57,7 +57,6 @@ class Plan:
             usage = yield from self._count_usage(first)
         if fault and (cure := (yield from self._try_again(fault))):
             second, spent = cure
-            self._context.count(fault.repair)
             if _has_failed(first):
                 self._reopen(answer)
             splice(fault, answer, second, self._context)

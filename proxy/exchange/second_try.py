@@ -62,7 +62,9 @@ def constraint_for(fault: Fault, request: RequestInfo, engine: EngineInfo) -> Js
 def as_grammar(fields: JsonObject) -> Asking[JsonObject]:
     """Without its chat parser, llama-server ignores a response format. It still keeps to a grammar, and writes one."""
     schema, name = fields["response_format"]["json_schema"]["schema"], "generation_settings/grammar"
-    answer = yield Question("/completion", {"prompt": " ", "n_predict": 0, "json_schema": schema, "response_fields": [name]})
+    answer = yield Question(
+        "/completion", {"prompt": " ", "n_predict": 0, "json_schema": schema, "response_fields": [name]}
+    )
     return {"grammar": answer[name], "tool_choice": "none", "response_format": None} if answer.get(name) else fields
 
 
@@ -87,6 +89,9 @@ def splice(fault: Fault, first: Answer, second: Answer, context: Context) -> Non
         (starts[it.index].id, it) for it in turn.calls.delivered if it.index in starts and it not in fault.wrong_calls
     ]
     calls += [(first.ids.new(it.name, context.profile.dialect.ids), it) for it in _new_calls(fault, first, second)]
+    markup = turn.failed_call.raw if turn.failed_call else ""
+    start = (turn.content.received or "").rfind(markup)
+    context.count_at(fault.repair, "content", start, start + len(markup))
     added: Batch = []
     if not (calls and turn.has_content):
         texts = [
@@ -96,11 +101,12 @@ def splice(fault: Fault, first: Answer, second: Answer, context: Context) -> Non
     first_index = turn.calls.count - len(starts)
     for index, (call_id, call) in enumerate(calls, first_index):
         added += [CallStart(index, call_id, call.name), Arguments(index, call.arguments), CallEnd(index)]
+    turn.calls.delivered[first_index:] = [call for _, call in calls]
     for batch in first.held:
-        for place, piece in enumerate(batch):
+        for piece in batch:
             if type(piece) is Finish:
                 piece.reason, piece.verbatim = "tool_calls" if calls or first_index else "stop", False
-                batch[place:place] = added
+                first.put_before(piece, batch, added)
                 first.reasons[0] = piece.reason
                 return
 

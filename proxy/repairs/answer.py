@@ -5,7 +5,7 @@ go on after one. So is all that a second try might replace: markup that failed a
 contract has a say in. Whoever owns the answer decides what becomes of `held` at the end.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from proxy.repairs.calls.ids import CallIds
@@ -110,6 +110,16 @@ class Answer:
             self._finish(choice, reason)
         self.held.append([End(terminator)])
 
+    def put_before(self, finish: Finish, batch: Batch, pieces: Batch) -> None:
+        """Give them an event of their own where the order allows, since some clients don't read the last one."""
+        if not pieces:
+            return
+        at = _place(finish, batch)
+        if all(type(it) is Emptied or (type(it) is Text and not it.text) for it in batch[:at]):
+            self.held.insert(_place(batch, self.held), pieces)
+        else:
+            batch[at:at] = pieces
+
     def abandon(self) -> None:
         """Put all text into `held`, and take the finish reasons out, ahead of an error."""
         for choice, turn in self.turns.items():
@@ -207,8 +217,7 @@ class Answer:
             self.held.insert(last, batch)
         else:
             finish, given.reason = given, reason
-        at = _place(finish, batch)
-        batch[at:at] = released
+        self.put_before(finish, batch, released)
         self._name_reason(finish, reason, is_ours=otherwise is not None)
 
     def _name_reason(self, finish: Finish, reason: Reason, *, is_ours: bool) -> None:
@@ -223,8 +232,8 @@ class Answer:
             finish.verbatim = finish.event is not None or finish.word is None
 
 
-def _place(finish: Finish, batch: Batch) -> int:
-    return list(map(id, batch)).index(id(finish))
+def _place(item: object, items: Sequence[object]) -> int:
+    return list(map(id, items)).index(id(item))
 
 
 def _says_more(piece: Piece) -> bool:

@@ -144,7 +144,14 @@ def test_requested_json_is_checked_when_it_is_not_streamed():
 
 def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
     def engine(request):
-        return json.dumps({"name": "tides", "arguments": {"port": "Brest"}}) if "grammar" in request else hermes("tides")
+        return (
+            json.dumps({"name": "tides", "arguments": {"port": "Brest"}}) if "grammar" in request else hermes("tides")
+        )
 
-    talk = strict_talk(engine, engine=EngineInfo("llama-server"), questions=lambda *_: {"generation_settings/grammar": "root ::= x"})
-    assert (talk.answer.calls, ["response_format" in request for request in talk.requests]) == (TIDES, [False, True, False])
+    talk = strict_talk(
+        engine, engine=EngineInfo("llama-server"), questions=lambda *_: {"generation_settings/grammar": "root ::= x"}
+    )
+    assert (talk.answer.calls, ["response_format" in request for request in talk.requests]) == (
+        TIDES,
+        [False, True, False],
+    )

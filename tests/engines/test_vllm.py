@@ -25,9 +25,7 @@ async def test_launch_discovery_each_endpoint_and_a_kill(serve):
             limits = (
                 {"max_output_tokens": 16, "options": {"num_predict": 8}} if endpoint[0] in "ro" else {"max_tokens": 8}
             )
-            answer = await proxy.ask(
-                endpoint, model="any", stream=streams, prompt="Once upon a time", **limits
-            )
+            answer = await proxy.ask(endpoint, model="any", stream=streams, prompt="Once upon a time", **limits)
             assert (bool(answer.text), answer.error) == (True, None), endpoint
 
     state = json.loads((await proxy.get("/_wiremend/ui/state"))[1])

@@ -81,3 +81,9 @@ async def test_a_redirect_does_not_hand_out_the_engines_address(proxy, engine):
         body = json.dumps({"model": "m", "stream": streams})
         async with proxy.session.post(f"{proxy.url}/v1/chat/completions", data=body, allow_redirects=False) as response:
             assert (response.status, response.headers["Location"]) == (307, "/v2/chat/completions")
+
+
+async def test_a_translated_request_carries_its_key_as_chat_endpoints_want_it(serve, engine):
+    proxy = await serve(upstream=engine.url, models=[{"match": "*", "protocol": "chat"}])
+    await proxy.ask("messages", headers={"x-api-key": "mine"})
+    assert keys_seen(engine) == {"Bearer mine"}

@@ -76,11 +76,11 @@ async def test_an_exchange_is_shown_as_text_and_what_is_on_screen_is_exported(se
         got = await response.text()
     await page.open_latest("Look at this.")
     await page.shows("#detail-answers", "The client got")
-    marks = [(mark.get_attribute("data-repair"), mark.text[:11]) for mark in page.all("mark")]
+    marks = [(mark.get_attribute("data-repair"), mark.text[-12:]) for mark in page.all("mark")]
     assert marks == [
         ("reasoning", "<think>"),
         ("reasoning", "</think>"),
-        ("tool_markup", "<tool_call>"),
+        ("tool_markup", "</tool_call>"),
         ("markers", "<|im_end|>"),
     ]
     assert (page.texts("#detail-requests pre")[0], page.texts("#detail-requests button")) == (

@@ -43,6 +43,7 @@ async def test_a_capture_of_format_version_1_still_replays():
     answer = hear("chat", mended.encode())
     assert (answer.reasoning, answer.text, answer.calls) == ("Hm.", "é", [("f", {"x": "1"})])
     assert "⟦reasoning: <think>⟧Hm.⟦reasoning: </think>⟧" in report
+    assert SAME in report
 
 
 async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve, engine):

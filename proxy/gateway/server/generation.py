@@ -135,7 +135,13 @@ class Generation:
         is_as_sent = request.body is exchange.request.body and self._as_sent is not None
         body = self._as_sent if is_as_sent and self._as_sent else request.body
         pool = services.upstream.pool(self._base, target)
-        lines = generation_lines(context.request, target, passes_key=context.passes_key, is_as_sent=is_as_sent)
+        lines = generation_lines(
+            context.request,
+            target,
+            passes_key=context.passes_key,
+            is_as_sent=is_as_sent,
+            is_translated=request.api is not exchange.api,
+        )
         path = self._path(request.api).encode(errors="surrogateescape")
         head = b"POST %b%b HTTP/1.1\r\n%b%bContent-Length: %d\r\n\r\n" % (
             pool.prefix,

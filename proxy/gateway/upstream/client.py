@@ -38,9 +38,10 @@ class Upstream:
 
     def prober(self, request: web.BaseRequest, target: Target, base: str, *, passes_key: bool) -> Prober:
         headers = for_engine(request, target, passes_key=passes_key)
-        return Prober(
-            self.unpooled, base, {name: headers[name] for name in CREDENTIALS if name in headers}, target.options
-        )
+        keys = {name: headers[name] for name in CREDENTIALS if name in headers}
+        if "x-api-key" in keys:
+            keys.setdefault("authorization", f"Bearer {keys['x-api-key']}")
+        return Prober(self.unpooled, base, keys, target.options)
 
     async def why_not_ready(self, routing: Routing) -> str | None:
         """With several engines, one that can serve is enough: the others' faults must not take it out of service."""

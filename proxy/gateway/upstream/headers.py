@@ -46,12 +46,16 @@ def for_engine(request: web.BaseRequest, target: Target, *dropped: str, passes_k
     return headers
 
 
-def generation_lines(request: web.BaseRequest, target: Target, *, passes_key: bool, is_as_sent: bool) -> bytes:
+def generation_lines(
+    request: web.BaseRequest, target: Target, *, passes_key: bool, is_as_sent: bool, is_translated: bool
+) -> bytes:
     """The same as `for_engine`, as the bytes of a generation request's head."""
     headers, own = request.headers, b"Accept-Encoding: identity\r\n"
     dropped = _NOT_FOR_ENGINE if passes_key and not target.key else _NOR_CREDENTIALS
     if target.key:
         own += b"Authorization: Bearer %b\r\n" % target.key.encode()
+    elif is_translated and passes_key and "Authorization" not in headers and (key := headers.get("x-api-key")):
+        own += b"Authorization: Bearer %b\r\n" % key.encode(errors="surrogateescape")  # as chat endpoints want it
     if not is_as_sent:
         dropped |= _ABOUT_THE_BODY
     if (connection := headers.get("Connection")) and connection != "keep-alive":

@@ -103,6 +103,8 @@ class Channels:
             self._standing = max(standing, self._standing if self._doubtful else Standing.CALL)
             self._doubt_is_reasoning, self._prose_since_call = is_draft, 0
             self._doubtful.append(found)
+        else:
+            self._deliver(found)  # closing tags, which are only counted
 
     def fail(self, failed: FailedCall) -> None:
         if self.mode is Mode.UNDECIDED:

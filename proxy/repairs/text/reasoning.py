@@ -116,7 +116,8 @@ class ReasoningReader:
             return is_own and (yield from self._read_late_tag(mark))
         if not is_own and (state.request.mentions(mark.spelling) or not mark.opens_reasoning):
             return False
-        is_subject = (after := (yield from state.cursor.peek(2, length)))[:1] == " " and after[1:].islower()
+        after = yield from state.cursor.peek(2, length)
+        is_subject = after in (": ", ", ") or (after[:1] == " " and after[1:].islower())
         if mark.opens_reasoning:
             self._saw_tag, self._closers = True, mark.opens_reasoning.close
             if is_subject:  # only a closer can tell
