@@ -16,7 +16,7 @@ from proxy.config.loader import built_in_catalog
 from proxy.config.settings import MIB, EngineSpec, Limits, RequestEdits, Rule, Settings, Timeouts
 from proxy.models.schema import Family, Format, Tag, Thinking
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[1]
 MODELS = {
     model.__name__: model
     for model in (Settings, Rule, RequestEdits, EngineSpec, Limits, Timeouts, Family, Thinking, Format, Tag)

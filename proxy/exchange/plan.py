@@ -113,12 +113,12 @@ class Plan:
                 if not (fields and asker.attempt.ending is Ending.REFUSED):
                     return None
                 may_constrain = False
-            elif new_fault is None:
-                if not (answer.turns and is_cure(first_fault, self.first.answer, answer)):
-                    return None
+            elif new_fault is None and answer.turns and is_cure(first_fault, self.first.answer, answer):
                 for repair in context.tally.keys() & REQUEST_REPAIRS - self._context.tally.keys():
                     self._context.count(repair)
                 return answer, spent
+            elif new_fault is None and not (answer.turns and answer.turns[0].ended_itself):
+                return None
             fault = new_fault or fault
         return None
 

@@ -155,3 +155,7 @@ def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
         TIDES,
         [False, True, False],
     )
+
+
+def test_an_apology_in_place_of_a_strict_call_is_no_cure():
+    assert strict_talk(hermes("tides"), "Sorry, which port?", GOOD).answer.calls == TIDES
