@@ -10,6 +10,7 @@ from tests.support.markup import FORMATS
 from tests.support.transcripts import call
 
 PROSE = [" The", " river", " bends", ",", " and", " a", " café", " stands", " there", ".\n"]
+THOUGHTS = [f"{PROSE[n % 3]} {n}" for n in range(20_000)]  # reasoning that repeats itself would be cut short
 CODE = ["```", "tsx", "\n", "<Row", " key={", "items[", "i]", "}>", " {a <", " b}", "</", "Row>", "\n```\n"]
 NON_LATIN = ["今天", "的天气", "很好", "。", " Привет", " мир", " مرحبا", "😀", " こんにちは"]
 TOOLS = {"write": {"text": "string"}}
@@ -116,8 +117,8 @@ SHAPES = [
         _text(PROSE),
         request={"tools": {f"tool_{n}": {f"p{k}": "string" for k in range(8)} for n in range(100)}},
     ),
-    Shape("reasoning field", _deltas(lambda word: {"reasoning_content": word}, PROSE, last=[{"content": "Yes."}])),
-    Shape("leaked reasoning", _text(PROSE, "chat", "<think>", "</think>Yes.")),
+    Shape("reasoning field", _deltas(lambda word: {"reasoning_content": word}, THOUGHTS, last=[{"content": "Yes."}])),
+    Shape("leaked reasoning", _text(THOUGHTS, "chat", "<think>", "</think>Yes.")),
     Shape("role in every event", _deltas(lambda word: {"role": "assistant", "content": word}, PROSE)),
     Shape("marker in every event", _text([f"{word.strip()}.<|im_start|>" for word in map(str.title, PROSE[:3])])),
 ]

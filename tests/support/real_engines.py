@@ -27,8 +27,9 @@ _GRANITE_TEMPLATE = (
     "{{ range .Tools }}{{ json . }}\n{{ end }}</tools>\n\nWrite each call as a JSON object within <tool_call></tool_call> tags:\n"
     '<tool_call>\n{"name": <function-name>, "arguments": <args-json-object>}\n</tool_call>{{ end }}<|end_of_text|>\n'
     '{{ range .Messages }}{{ if ne .Role "system" }}<|start_of_role|>{{ .Role }}<|end_of_role|>{{ .Content }}'
+    "{{ if .ToolCalls }}"
     '{{ range .ToolCalls }}<tool_call>\n{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}\n</tool_call>{{ end }}'
-    "<|end_of_text|>\n{{ end }}{{ end }}<|start_of_role|>assistant<|end_of_role|>"
+    "{{ end }}<|end_of_text|>\n{{ end }}{{ end }}<|start_of_role|>assistant<|end_of_role|>"
 )
 SMALL = ["-t", "1", "-c", "2048", "-np", "1", "--no-cache-prompt"]  # with the cache, equal requests may differ
 SMALL_PYTHON = ["--n_threads", "1", "--n_threads_batch", "1", "--n_ctx", "1024"]
