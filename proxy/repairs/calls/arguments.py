@@ -129,21 +129,17 @@ class ArgumentStream:
     def _best_reading(self, held: list[str]) -> str:
         """Return what should follow the text that was scanned. Plain concatenation wins if it parses."""
         scanned, plain = "".join(self._scanned), "".join(held)
-        if _is_object(scanned + plain):
+        joined = scanned + plain
+        if _mended_object(joined) is not None:
             return plain
         resent = scanned
         for fragment in held:
             resent = fragment if fragment.startswith(resent) or resent == "{}" else resent + fragment
-        whole = (scanned + plain).strip()
+        whole = joined.strip()
         unwrapped = whole[_skip(_LEADING_DEBRIS, whole) :]
         after_placeholder = whole[2:] if whole.startswith("{}") and not scanned else None
         for reading in (resent, decode_twice_encoded(whole), unwrapped, after_placeholder):
-            if (
-                reading
-                and reading != scanned + plain
-                and reading.startswith(scanned.strip())
-                and _starts_with_object(reading)
-            ):
+            if reading and reading != joined and reading.startswith(scanned.strip()) and _starts_with_object(reading):
                 return self._take_reading(reading[len(scanned if reading is resent else scanned.strip()) :])
         if (rest := _sloppy_rest(scanned, whole)) is not None:
             return self._take_reading(rest)
@@ -158,7 +154,7 @@ class ArgumentStream:
     def _judge_surplus(self, surplus: str) -> Ending:
         if not surplus.strip():
             return Ending(surplus)
-        own, at = codec.object_in(mend_value("".join(self._scanned)) or ""), 0
+        own, at = _mended_object("".join(self._scanned)), 0
         further: list[str] = []
         while (at := _skip(_DEBRIS, surplus, at + surplus.startswith(",", at))) < len(surplus):
             scanner, parts = JsonScanner(), []
@@ -194,8 +190,8 @@ def _skip(pattern: re.Pattern[str], text: str, at: int = 0) -> int:
     return found.end() if found else at
 
 
-def _is_object(text: str) -> bool:
-    return codec.object_in(mend_value(text) or "") is not None
+def _mended_object(text: str) -> codec.JsonObject | None:
+    return codec.object_in(mend_value(text) or "")
 
 
 def _starts_with_object(text: str) -> bool:
