@@ -12,18 +12,16 @@ from proxy.engines.prober import Prober
 from proxy.gateway.routing import Routing, Target
 from proxy.gateway.upstream.availability import Availability
 from proxy.gateway.upstream.headers import CREDENTIALS, for_engine
-from proxy.gateway.upstream.pool import Pool
+from proxy.gateway.upstream.pool import LONGEST_IDLE, Pool
 from proxy.wire.failure import Failure, client_failure, engine_failure
 
 LARGEST_HEADER = 1 << 16
 MOST_HEADERS = 512
 
-_IDLE_SECONDS = 2.0  # engines close idle sockets at 5 s
-
 
 class Upstream:
     def __init__(self) -> None:
-        self.pooled = _session(keepalive_timeout=_IDLE_SECONDS)
+        self.pooled = _session(keepalive_timeout=LONGEST_IDLE)
         self.unpooled = _session(force_close=True)
         self._pools: dict[tuple[str, ssl.SSLContext | None], Pool] = {}
         self._availability: dict[object, Availability] = {}

@@ -10,7 +10,8 @@ from yarl import URL
 
 from proxy.gateway.upstream.connection import Connection
 
-_LONGEST_IDLE = 2.0  # engines close idle sockets at 5 s
+LONGEST_IDLE = 2.0  # engines close idle sockets at 5 s
+
 _COOLING = 0.25  # llama-server closes the socket just after a stream, without saying so
 
 
@@ -30,7 +31,7 @@ class Pool:
             ready.append(cooling.popleft())
         while ready:
             connection = ready.pop()
-            if connection.is_open and now - connection.idle_since < _LONGEST_IDLE:
+            if connection.is_open and now - connection.idle_since < LONGEST_IDLE:
                 return connection
             connection.abort()
         return None
@@ -41,7 +42,7 @@ class Pool:
             loop = asyncio.get_running_loop()
             return (await loop.create_connection(lambda: Connection(self._put), *self._address, ssl=self._tls))[1]
 
-    def close_idle(self, longest: float = _LONGEST_IDLE) -> None:
+    def close_idle(self, longest: float = LONGEST_IDLE) -> None:
         now = time.monotonic()
         for idle in (self._cooling, self._ready):
             while idle and now - idle[0].idle_since >= longest:
