@@ -94,16 +94,16 @@ def _text_before_calls(messages: Messages) -> Messages:
 def _one_call_a_turn(messages: Messages) -> Messages:
     """Move each further call of a turn to just before its result."""
     mended: Messages = []
-    waiting: dict[str, JsonObject] = {}
+    waiting: dict[str | int, JsonObject] = {}
     for message in messages:
         if message.get("role") == "tool":
-            calls = [call] if (call := waiting.pop(str(message.get("tool_call_id")), None)) else []
+            due = [call] if (call := waiting.pop(str(message.get("tool_call_id")), None)) else []
         else:
-            calls, waiting = list(waiting.values()), {}
-        mended += [_calling(call) for call in calls]
+            due, waiting = list(waiting.values()), {}
+        mended += [_calling(call) for call in due]
         if len(calls := as_objects(message.get("tool_calls"))) > 1:
             waiting = {str(call.get("id")): call for call in calls[1:]}
-            waiting = waiting if len(waiting) == len(calls) - 1 else dict(enumerate(calls[1:]))  # type: ignore[arg-type]
+            waiting = waiting if len(waiting) == len(calls) - 1 else dict(enumerate(calls[1:]))
             message = message | {"tool_calls": calls[:1]}
         mended.append(message)
     return mended + [_calling(call) for call in waiting.values()]
