@@ -68,14 +68,16 @@ async def measure(name, questions, memo, forge, folder):
 @click.command(help=__doc__)
 @click.option("--questions", default=300)
 @click.option("--seed", default=0)
+@click.option("--skip", default=200, help="The repairs were tuned on the first 200 of seed 0.")
 @click.option("--only", default="", help="A part of an engine's name.")
 @click.option("--forge", metavar="PYTHON", help="An interpreter that has forge-guardrails.")
 @click.option("--memo", type=click.Path(path_type=Path), help="Keep the engines' answers here between runs.")
-def main(questions, seed, only, forge, memo):
+def main(questions, seed, skip, only, forge, memo):
     print("| Engine | Through | Questions | Right | Unusable | Needless calls |\n|---|---|--:|--:|--:|--:|")
+    drawn = bfcl.draw(questions, seed, skip)
     for name in (name for name in ENGINES if only in name):
         with tempfile.TemporaryDirectory() as folder:
-            asyncio.run(measure(name, bfcl.draw(questions, seed), memo or Path(folder), forge, Path(folder)))
+            asyncio.run(measure(name, drawn, memo or Path(folder), forge, Path(folder)))
 
 
 main()

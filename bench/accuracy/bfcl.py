@@ -68,8 +68,8 @@ class Question:
         return {verdict, "unusable" if is_unusable else None} - {None}
 
 
-def draw(count, seed):
-    """Any beginning of the list has each category equally often."""
+def draw(count, seed, skip):
+    """Any stretch of the list has each category equally often."""
     dice, columns = random.Random(seed), []
     for category in CATEGORIES:
         truths = (
@@ -80,7 +80,7 @@ def draw(count, seed):
         entries = _rows(f"BFCL_v4_{category}.json")
         dice.shuffle(entries)
         columns.append([Question(category, entry, truths.get(entry["id"])) for entry in entries])
-    return [question for row in zip(*columns, strict=False) for question in row][:count]
+    return [question for row in zip(*columns, strict=False) for question in row][skip : skip + count]
 
 
 def _rows(name):
