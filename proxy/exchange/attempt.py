@@ -12,7 +12,7 @@ from proxy.protocols.decoder import Decoder
 from proxy.repairs.answer import Answer, Batch, Vocabulary
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import End, Error, detach
+from proxy.repairs.pieces import End, Error, Token, detach
 from proxy.wire import codec
 from proxy.wire.events import Event, Signal, Style
 from proxy.wire.failure import Failure, engine_failure
@@ -62,6 +62,10 @@ class Attempt:
         return self._reply is not None
 
     @property
+    def is_adapted(self) -> bool:
+        return self._adapt is not None
+
+    @property
     def refusal(self) -> Whole | None:
         return Whole(self.status, self.body or b"", is_engines=True) if self.ending is Ending.REFUSED else None
 
@@ -79,14 +83,26 @@ class Attempt:
         if self.request.streams and status < 300:
             self._framer = self._new_framer(self.request.api.style)
 
-    def feed(self, data: bytes) -> None:
+    def feed(self, data: bytes) -> Token | None:
+        """If `data` was one well-formed event that held one token and nothing else, return that."""
         if self._framer is None:
             self._parts.append(data)
-            return
+            return None
         try:
-            self._read(self._framer.feed(data))
+            events = self._framer.feed(data)
+            is_one_event = len(events) == 1 and events[0].raw == data and not events[0].faults
+            pieces = self._read(events)
         except Failure as failure:
             self.stop(failure)
+            return None
+        return pieces[0] if is_one_event and len(pieces) == 1 and isinstance(pieces[0], Token) else None
+
+    def decode_again(self, data: bytes) -> Token:
+        """Decode an event that differs only in its text from one for which `feed` has returned a token."""
+        assert self._framer
+        (token,) = self.decoder.decode(*self._framer.feed(data))
+        assert isinstance(token, Token)
+        return token
 
     def close(self, *, intact: bool) -> None:
         """The body has ended, or if not `intact`, its connection has."""
@@ -118,8 +134,9 @@ class Attempt:
         if self.ending is None:
             self.failure, self.ending = failure, ending
 
-    def _read(self, events: list[Event]) -> None:
-        answer = self.answer
+    def _read(self, events: list[Event]) -> Batch:
+        """Return the last pieces, unless the response has ended."""
+        answer, pieces = self.answer, []
         for event in events:
             if event.faults:
                 self._note_faults(event)
@@ -137,7 +154,8 @@ class Attempt:
                 if answer.must_hang_up and self.request.streams:
                     self.ending = self.ending or Ending.HUNG_UP
             if self.ending:
-                return
+                return []
+        return pieces
 
     def _detached(self, pieces: Batch) -> Batch:
         detach(pieces)

@@ -10,6 +10,7 @@ from proxy.exchange.outgoing import Draft
 from proxy.exchange.overflow import Overflow, overflow_failure
 from proxy.exchange.plan import Plan
 from proxy.exchange.reply import Reply
+from proxy.exchange.skimmer import Skimmer
 from proxy.protocols.apis import CHAT, Api
 from proxy.protocols.request_reader import read_request
 from proxy.repairs.answer import Answer
@@ -40,6 +41,7 @@ class Exchange:
         self._value = request
         self._plan: Plan | None = None
         self._steps: Steps[None]
+        self._skimmer: Skimmer | None = None
 
     @property
     def answer(self) -> Answer | None:
@@ -56,14 +58,20 @@ class Exchange:
 
     def begin(self, status: int) -> bytes:
         """The head of the engine's response has come."""
-        self._attempt().begin(status)
+        attempt = self._attempt()
+        attempt.begin(status)
+        self._skimmer = Skimmer.of(attempt, self.reply) if self.request.stream else None
         return b""
 
     def feed(self, data: bytes) -> bytes:
         """Afterwards `step` may have changed, and then the rest of this response is not needed."""
         attempt: Attempt = self.step  # type: ignore[assignment]
-        attempt.feed(data)
-        return self.reply.take() if attempt.ending is None else self._advance()
+        if self._skimmer:
+            sent = self._skimmer.feed(data)
+        else:
+            attempt.feed(data)
+            sent = self.reply.take()
+        return sent if attempt.ending is None else sent + self._advance()
 
     def close(self, *, intact: bool = True) -> bytes:
         self._attempt().close(intact=intact)

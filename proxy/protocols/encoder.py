@@ -20,6 +20,7 @@ class Encoder(ABC):
 
     finish_words: ClassVar[Mapping[Reason, str]]
     other_endings: ClassVar[tuple[str, ...]] = ()  # valid, and passed on as they are
+    numbers_events: ClassVar[bool] = False  # so none can be a copy of the one before
 
     def __init__(self, context: Context) -> None:
         self.events: list[Event] = []

@@ -22,7 +22,9 @@ from proxy.repairs.pieces import (
     Piece,
     Reason,
     Reasoning,
+    Skim,
     Text,
+    Token,
     Usage,
 )
 from proxy.repairs.turn import Turn, too_much_held
@@ -94,6 +96,15 @@ class Answer:
         self._pass_or_hold(
             batch, {piece.choice for piece in pieces if _says_more(piece)} if self._ending_batches else None
         )
+
+    def skim_after(self, token: Token) -> Skim | None:
+        """Return what takes the text of further tokens like this one, for as long as nothing else is fed."""
+        return self.turns[token.choice].skim_after(token) if self._is_flowing else None
+
+    def release(self, token: Token, free: str) -> None:
+        """Pass on what skimming this token's text has freed."""
+        assert self._sink
+        self._sink(self.turns[token.choice].release(token, free))
 
     def is_whole(self, *, may_lack_choices: bool) -> bool:
         """Tell whether a stream that has just ended, with no terminator, holds all of the answer."""

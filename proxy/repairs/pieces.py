@@ -5,10 +5,11 @@ A decoder makes pieces, the repairs pass, change or replace them, and an encoder
 `verbatim` while it says just what that event says, and then the event's own bytes will do.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from proxy.wire.codec import JsonObject
+from proxy.wire.codec import JsonObject, as_text
 from proxy.wire.events import Event
 from proxy.wire.failure import Failure
 
@@ -207,6 +208,14 @@ class Opaque:
 Call = CallStart | Arguments | CallEnd
 Structure = Start | BlockStart | BlockEnd | End
 Piece = Text | Reasoning | CallFragment | Call | Emptied | Structure | Logprobs | Usage | Finish | Error | Opaque
+
+Token = Text | Reasoning | CallFragment  # what nearly every event is
+# Takes a token's text if that needs no judgement, and returns what is free to go. With None it has taken nothing.
+Skim = Callable[[str], str | None]
+
+
+def text_of(token: Token) -> str:
+    return as_text(token.arguments) if isinstance(token, CallFragment) else token.text
 
 
 def detach(pieces: list[Piece]) -> None:

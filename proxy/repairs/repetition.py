@@ -16,6 +16,10 @@ class RepetitionWatch:
         self._fresh: list[str] = []
         self._fresh_length = 0
 
+    def is_due(self, text: str) -> bool:
+        """Tell whether `text` would reach the next of those places."""
+        return self._fresh_length + len(text) >= _CHECK_EVERY
+
     def feed(self, text: str) -> None:
         self._fresh.append(text)
         self._fresh_length += len(text)

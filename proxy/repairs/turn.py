@@ -17,7 +17,9 @@ from proxy.repairs.pieces import (
     Piece,
     Reason,
     Reasoning,
+    Skim,
     Text,
+    Token,
 )
 from proxy.repairs.repetition import RepetitionWatch
 from proxy.repairs.text.channels import Channels, FailedCall, FoundCall, Mode
@@ -36,6 +38,14 @@ def _deliver(calls: Calls, context: Context, channel: TextChannel, found: FoundC
     context.count_at(Repair.TOOL_MARKUP, channel, found.end - len(found.raw), found.end)
     if found.call:
         calls.from_markup(found.call, found.ids)
+
+
+def _skim_reasoning(reader: TextReader, repetition: RepetitionWatch, text: str) -> str | None:
+    """A token at which a loop may come to light is not taken, since the answer would have to look at it."""
+    free = None if reader.holding_text or repetition.is_due(text) else reader.skim(text)
+    if free:
+        repetition.feed(free)
+    return free
 
 
 class Turn:
@@ -84,8 +94,8 @@ class Turn:
         if type(piece) is Reasoning:
             return self.read_text(piece, self.thoughts or self._begin_thoughts())
         if type(piece) is CallFragment:
-            if arguments := self.calls.skim(piece):
-                return [arguments]
+            if (skim := self.calls.skim_for(piece)) and (skimmed := skim(piece.arguments)) is not None:
+                return [self.calls.release(piece, skimmed)]
             self._pause()
             self._read_fragment(piece)
             return self._take(piece)
@@ -100,6 +110,24 @@ class Turn:
             self._release_waiting()
             return self._take()
         return [piece]
+
+    def skim_after(self, token: Token) -> Skim | None:
+        """Return what takes the text of further tokens like this one, which has been fed. `release` must follow."""
+        if isinstance(token, CallFragment):
+            return self.calls.skim_for(token)
+        reader = self.content if type(token) is Text else self.thoughts
+        if reader is None or token.restates or token.block is not reader.block:
+            return None
+        return partial(_skim_reasoning, reader, self.repetition) if reader.frees_reasoning else reader.skim
+
+    def release(self, token: Token, free: str) -> list[Piece]:
+        """Return what stands for a token whose text was skimmed."""
+        if isinstance(token, CallFragment):
+            return [self.calls.release(token, free)]
+        if not free or (type(token) is Text and self.content.reasons):
+            emptied = Emptied(token.choice, token.event, token.block)
+            return [emptied, Reasoning(free, token.choice)] if free else [emptied]
+        return [token if free == token.text else type(token)(free, token.choice, token.event, False, token.block)]
 
     def finish(self, given: Finish | None) -> tuple[list[Piece], Reason]:
         """Release all that is held, and return it with the finish reason that fits."""
@@ -158,12 +186,7 @@ class Turn:
         if reader.reasons:
             self.repetition.feed(free)
             self.needs_attention |= self.repetition.is_looping
-        if not free or (reader.reasons and reader is self.content):
-            emptied = Emptied(piece.choice, piece.event, piece.block)
-            return [emptied, Reasoning(free, piece.choice)] if free else [emptied]
-        piece.verbatim &= free == piece.text
-        piece.text = free
-        return [piece]
+        return self.release(piece, free)
 
     def _read_closely(self, piece: Text | Reasoning, reader: TextReader, text: str, freed: str) -> list[Piece]:
         before: list[Piece] = []

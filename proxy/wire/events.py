@@ -50,12 +50,17 @@ def typed_event(kind: str, **fields: Any) -> Event:
     return Event({"type": kind, **fields}, None, kind)
 
 
+def spell(value: Any, style: Style) -> bytes:
+    data = codec.dumps(value)
+    if style is Style.NDJSON and not data.isascii():
+        for separator, escape in LINE_SEPARATORS.items():
+            data = data.replace(separator, escape)
+    return data
+
+
 def encode(event: Event, style: Style) -> bytes:
-    data = b"[DONE]" if event.value is Signal.DONE else codec.dumps(event.value)
+    data = b"[DONE]" if event.value is Signal.DONE else spell(event.value, style)
     if style is Style.NDJSON:
-        if not data.isascii():
-            for separator, escape in LINE_SEPARATORS.items():
-                data = data.replace(separator, escape)
         return data + b"\n"
     if event.name and event.name.isprintable():
         return b"%bevent: %b\ndata: %b\n\n" % (event.id_lines, event.name.encode(), data)

@@ -28,6 +28,7 @@ class ResponsesEncoder(BlockEncoder):
         "content_filter": "incomplete",
     }
     other_endings = ("content_filter", "queued", "in_progress", "cancelled", "failed")
+    numbers_events = True
 
     def __init__(self, context: Context) -> None:
         super().__init__(context)

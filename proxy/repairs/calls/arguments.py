@@ -14,6 +14,7 @@ from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
 from proxy.wire import codec
 from proxy.wire.json_scanner import JsonScanner, mend_value
+from proxy.wire.utf8 import is_damaged
 
 # Tags, a fence or closing brackets. Anything else after the end may be an argument that was shut out.
 _DEBRIS = re.compile(r"(?:[\s`}\]]|<[^<>\s]{1,60}>|\[/?[A-Z_]{1,30}\])*+")
@@ -61,16 +62,16 @@ class ArgumentStream:
     def closed(self) -> bool:
         return self._scanner.closed or (self._held[:1] == ["{}"] and not self._scanned)
 
-    def skim(self, text: str) -> bool:
+    def skim(self, text: str) -> str | None:
         """Take text that only goes on in a string, and needs no repair."""
-        if self._held or text.startswith("{") or not self._scanner.passes(text):
-            return False
+        if self._held or text.startswith("{") or is_damaged(text) or not self._scanner.passes(text):
+            return None
         if self._fitter and not self._fitter.in_free_string:
-            return False
+            return None
         self._scanned.append(text)
         self._sent.append(text)
         self._scanned_length += len(text)
-        return True
+        return text
 
     def feed(self, text: str) -> str:
         if not self._mends:

@@ -13,7 +13,7 @@ from proxy.repairs.calls.arguments import ArgumentStream, type_fitter
 from proxy.repairs.calls.ids import CallIds
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import Arguments, CallEnd, CallFragment, CallStart, Piece, Text
+from proxy.repairs.pieces import Arguments, CallEnd, CallFragment, CallStart, Piece, Skim, Text
 from proxy.wire import codec
 from proxy.wire.utf8 import CharacterJoiner, is_damaged, replace_surrogates
 
@@ -72,17 +72,18 @@ class Calls:
     def in_progress(self) -> bool:
         return bool(self._native) and not self._native[-1].has_whole_arguments
 
-    def skim(self, fragment: CallFragment) -> Arguments | None:
-        """Take a fragment that only goes on in a string, and needs no repair."""
-        call, text = self._by_key.get(fragment.key), fragment.arguments
-        if call is None or call.index is None or fragment.id or fragment.name or type(text) is not str:
+    def skim_for(self, fragment: CallFragment) -> Skim | None:
+        """Return what takes the text of a fragment that only goes on with a call."""
+        call = self._by_key.get(fragment.key)
+        if call is None or call.index is None or fragment.id or fragment.name or type(fragment.arguments) is not str:
             return None
-        if not call.stream or call.joiner.held or is_damaged(text) or not call.stream.skim(text):
-            return None
-        is_verbatim = fragment.verbatim and call.index == fragment.key
-        return Arguments(
-            call.index, text, fragment.choice, fragment.event, fragment.source, is_verbatim, fragment.block
-        )
+        return call.stream.skim if call.stream and not call.joiner.held else None
+
+    def release(self, fragment: CallFragment, skimmed: str) -> Arguments:
+        index = self._by_key[fragment.key].index
+        assert index is not None
+        is_verbatim = fragment.verbatim and index == fragment.key
+        return Arguments(index, skimmed, fragment.choice, fragment.event, fragment.source, is_verbatim, fragment.block)
 
     def feed(self, fragment: CallFragment) -> None:
         call = self._owner(fragment)

@@ -62,6 +62,10 @@ class TextReader:
         return bool(self._joiner and self._joiner.held)
 
     @property
+    def frees_reasoning(self) -> bool:
+        return self._is_flowing and self.reasons
+
+    @property
     def is_in_markup(self) -> bool:
         return self._marks is not None and self._marks.markup.busy
 

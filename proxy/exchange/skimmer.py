@@ -1,0 +1,81 @@
+"""Spares the decoding and encoding of an event that differs from the one before it only in its text.
+
+It is a cache, and knows no protocol and no repair: the decoder has said where the text stands, the turn still takes
+each text, and the encoder has written the event that later ones are copied from.
+"""
+
+from collections.abc import Iterator
+
+from proxy.exchange.attempt import Attempt
+from proxy.exchange.reply import Reply
+from proxy.repairs.pieces import Skim, Token, text_of
+from proxy.wire.events import Style
+from proxy.wire.stencil import Stencil
+
+_MOST_UNUSED = 8  # stencils in a row; then this engine's events differ in more than their text
+
+
+class Skimmer:
+    __slots__ = ("_attempt", "_drops_emptied", "_incoming", "_outgoing", "_reply", "_skim", "_token", "_unused")
+
+    def __init__(self, attempt: Attempt, reply: Reply) -> None:
+        self._attempt = attempt
+        self._reply = reply
+        self._incoming: Stencil | None = None
+        self._unused = 0
+        # These hold until an event is decoded again, which may change anything.
+        self._skim: Skim | None = None
+        self._token: Token
+        self._outgoing: Stencil | None = None
+        self._drops_emptied = False
+
+    @classmethod
+    def of(cls, attempt: Attempt, reply: Reply) -> "Skimmer | None":
+        """Return None where no two events are alike: Ollama's tell the time, and those of Responses are numbered."""
+        is_alike = attempt.request.api.style is Style.SSE and not (attempt.is_native and reply.encoder.numbers_events)
+        return cls(attempt, reply) if is_alike and attempt.is_streaming and not attempt.is_adapted else None
+
+    def feed(self, data: bytes, *, is_split: bool = False) -> bytes:
+        """Feed the attempt, and return the bytes that are ready for the client."""
+        skim, incoming = self._skim, self._incoming
+        if skim and incoming and (text := incoming.read(data)) and (free := skim(text)) is not None:
+            self._attempt.events += 1
+            if free is text and self._outgoing is incoming:
+                return data
+            return self._write(data, text, free)
+        if is_split or self._unused > _MOST_UNUSED:
+            return self._decode(data)
+        return b"".join([self.feed(part, is_split=True) for part in _split(data) if not self._attempt.ending])
+
+    def _write(self, data: bytes, text: str, free: str) -> bytes:
+        reply, attempt = self._reply, self._attempt
+        if free and self._outgoing:
+            return self._outgoing.fill(free, reply.api.style)
+        if not free and self._drops_emptied:
+            return b""
+        attempt.answer.release(attempt.decode_again(data) if attempt.is_native else self._token, free)
+        is_one_event, sent, self._unused = len(reply.encoder.events) == 1, reply.take(), 0
+        if not free:
+            self._drops_emptied = not sent
+        elif is_one_event and free is text and not reply.encoder.numbers_events:
+            self._outgoing = self._incoming if sent == data else Stencil.around(free, sent)
+        return sent
+
+    def _decode(self, data: bytes) -> bytes:
+        token = self._attempt.feed(data)
+        self._skim, self._outgoing, self._drops_emptied = None, None, False
+        if token and self._unused <= _MOST_UNUSED and (skim := self._attempt.answer.skim_after(token)):
+            if not (self._incoming and self._incoming.read(data)):
+                self._incoming = Stencil.around(text_of(token), data)
+                self._unused += self._incoming is not None
+            self._skim, self._token = skim, token
+        return self._reply.take()
+
+
+def _split(data: bytes) -> Iterator[bytes]:
+    """Cut after blank lines. Since cuts don't matter, a wrong guess at where events end only costs time."""
+    blank_line, at = b"\r\n\r\n" if b"\r" in data else b"\n\n", 0
+    while (found := data.find(blank_line, at)) >= 0:
+        yield data[at : (at := found + len(blank_line))]
+    if at < len(data):
+        yield data[at:]
