@@ -46,7 +46,7 @@ def replace_invalid_text(body: bytes) -> bytes:
 
 def _too_many_values(body: bytes) -> bool:
     def marks(text: bytes) -> int:
-        return len(text) - len(text.translate(None, b",[{"))
+        return sum(map(text.count, b",[{"))
 
     if marks(body) <= MAX_VALUES:
         return False

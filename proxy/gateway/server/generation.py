@@ -24,7 +24,7 @@ from proxy.gateway.server.relay import Relay
 from proxy.gateway.server.services import Services
 from proxy.gateway.upstream.client import explain, path_for
 from proxy.gateway.upstream.connection import Connection
-from proxy.gateway.upstream.headers import generation_lines
+from proxy.gateway.upstream.headers import for_generation
 from proxy.protocols.apis import CHAT, Api
 from proxy.tasks import spawn
 from proxy.wire.codec import JsonObject
@@ -134,24 +134,16 @@ class Generation:
             return
         is_as_sent = request.body is exchange.request.body and self._as_sent is not None
         body = self._as_sent if is_as_sent and self._as_sent else request.body
-        pool = services.upstream.pool(self._base, target)
-        lines = generation_lines(
+        headers = for_generation(
             context.request,
             target,
             passes_key=context.passes_key,
             is_as_sent=is_as_sent,
             is_translated=request.api is not exchange.api,
         )
-        path = self._path(request.api).encode(errors="surrogateescape")
-        head = b"POST %b%b HTTP/1.1\r\n%b%bContent-Length: %d\r\n\r\n" % (
-            pool.prefix,
-            path,
-            pool.host_line,
-            lines,
-            len(body),
-        )
+        path = services.upstream.pool(self._base, target).prefix + self._path(request.api)
         relay = self._relay = Relay(context, exchange, self.downstream, self._base)
-        if not await relay.run(connection, head, body):
+        if not await relay.run(connection, path, headers, body):
             self._write(exchange.broke_off(explain(None, self._base, context.request), was_sent=True))
             return
         services.cors.learn(context.request, relay.headers)

@@ -47,10 +47,10 @@ class Relay:
         self._wake: asyncio.Future[None] | None = None
         self._connection: Connection
 
-    async def run(self, connection: Connection, head: bytes, body: bytes) -> bool:
+    async def run(self, connection: Connection, path: str, headers: Headers, body: bytes) -> bool:
         """Return False if no response came. Otherwise the exchange has moved on from this attempt."""
         self._connection, attempt, timeouts = connection, self._attempt, self._context.routing.settings.timeouts
-        connection.send(head, body, self, streams=attempt.request.streams)
+        connection.post(path, headers, body, self, streams=attempt.request.streams)
         try:
             while self._exchange.step is attempt:
                 self._wait.begin(timeouts.idle if attempt.request.streams else timeouts.whole_response)

@@ -11,7 +11,7 @@ from yarl import URL
 from proxy.engines.prober import Prober
 from proxy.gateway.routing import Routing, Target
 from proxy.gateway.upstream.availability import Availability
-from proxy.gateway.upstream.headers import CREDENTIALS, for_engine
+from proxy.gateway.upstream.headers import CREDENTIALS, add_bearer, for_engine
 from proxy.gateway.upstream.pool import LONGEST_IDLE, Pool
 from proxy.wire.failure import Failure, client_failure, engine_failure
 
@@ -36,9 +36,8 @@ class Upstream:
 
     def prober(self, request: web.BaseRequest, target: Target, base: str, *, passes_key: bool) -> Prober:
         headers = for_engine(request, target, passes_key=passes_key)
+        add_bearer(headers)
         keys = {name: headers[name] for name in CREDENTIALS if name in headers}
-        if "x-api-key" in keys:
-            keys.setdefault("authorization", f"Bearer {keys['x-api-key']}")
         return Prober(self.unpooled, base, keys, target.options)
 
     async def why_not_ready(self, routing: Routing) -> str | None:

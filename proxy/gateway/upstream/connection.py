@@ -13,10 +13,11 @@ from collections.abc import Callable
 from typing import Protocol, cast
 
 import httptools
+from multidict import CIMultiDict
 
 LARGEST_HEAD = 1 << 20
 
-Headers = list[tuple[bytes, bytes]]
+Headers = CIMultiDict[str]
 
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 _LARGEST_JOINED = 1 << 16  # a larger body is written apart from its head, to spare the copy
@@ -32,17 +33,18 @@ class Receiver(Protocol):
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, on_idle: Callable[["Connection"], None]) -> None:
+    def __init__(self, host: str, on_idle: Callable[["Connection"], None]) -> None:
         self.idle_since = 0.0  # written by the pool
         self.was_stream = False
         self.is_open = False
+        self._host = host
         self._on_idle = on_idle
         self._transport: asyncio.Transport
         self._receiver: Receiver | None = None
         self._parts: list[bytes] = []
         self.on_body = self._parts.append  # httptools calls the `on_` methods
         self._parser = httptools.HttpResponseParser(self)
-        self._headers: Headers = []
+        self._headers: Headers = CIMultiDict()
         self._status = 0
         self._head_size = 0
         self._is_busy = False
@@ -51,7 +53,10 @@ class Connection(asyncio.Protocol):
         self._is_reusable = False
         self._inflater: zlib._Decompress | None = None
 
-    def send(self, head: bytes, body: bytes, receiver: Receiver, *, streams: bool) -> None:
+    def post(self, path: str, headers: Headers, body: bytes, receiver: Receiver, *, streams: bool) -> None:
+        headers["Content-Length"] = str(len(body))
+        lines = "\r\n".join(map(": ".join, headers.items()))
+        head = f"POST {path} HTTP/1.1\r\nHost: {self._host}\r\n{lines}\r\n\r\n".encode(errors="surrogateescape")
         self._receiver, self.was_stream, self._is_busy = receiver, streams, True
         self._status = self._head_size = 0
         if len(body) > _LARGEST_JOINED:
@@ -116,21 +121,17 @@ class Connection(asyncio.Protocol):
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if not self._status:  # else it is a trailer
-            self._headers.append((name, value))
+            self._headers.add(name.decode("latin-1"), value.decode(errors="replace"))
 
     def on_headers_complete(self) -> None:
-        status, headers, self._headers = self._parser.get_status_code(), self._headers, []
+        status, headers, self._headers = self._parser.get_status_code(), self._headers, CIMultiDict()
         if status < 200 or self._status:
             self._is_reusable = False
             return
-        self._status, self._is_reusable, self._inflater = status, self._parser.should_keep_alive(), None
-        self._ends_with_connection = True
-        for name, value in headers:
-            name = name.lower()
-            if name == b"content-length" or name == b"transfer-encoding":
-                self._ends_with_connection = False
-            elif name == b"content-encoding" and value.lower() in (b"gzip", b"x-gzip", b"deflate"):
-                self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS)
+        self._status, self._is_reusable = status, self._parser.should_keep_alive()
+        self._ends_with_connection = not ("Content-Length" in headers or "Transfer-Encoding" in headers)
+        is_compressed = headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip", "deflate")
+        self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS) if is_compressed else None
         if self._receiver:
             self._receiver.on_head(status, headers)
 

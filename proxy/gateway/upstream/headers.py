@@ -1,10 +1,9 @@
 """The headers that cross the proxy. A key goes only to the engine that it was given for."""
 
 from aiohttp import web
-from multidict import CIMultiDict, CIMultiDictProxy
+from multidict import CIMultiDict, MultiMapping
 
 from proxy.gateway.routing import Target
-from proxy.gateway.upstream.connection import Headers
 
 CREDENTIALS = ("authorization", "x-api-key")
 
@@ -19,19 +18,14 @@ _HOP_BY_HOP = (
     "upgrade",
 )
 _CURLS_DEFAULT = "application/x-www-form-urlencoded"
-_NOT_FOR_ENGINE = frozenset(
-    name.encode() for name in (*_HOP_BY_HOP, "host", "expect", "content-length", "accept-encoding")
-)
-_NOR_CREDENTIALS = _NOT_FOR_ENGINE | {name.encode() for name in CREDENTIALS}
-_ABOUT_THE_BODY = frozenset((b"content-encoding", b"content-md5", b"content-digest", b"digest", b"idempotency-key"))
-_NOT_FOR_CLIENT = frozenset(
-    name.encode() for name in (*_HOP_BY_HOP, "content-length", "content-encoding", "etag", "content-md5")
-)
+_ABOUT_THE_BODY = ("content-encoding", "content-md5", "content-digest", "digest", "idempotency-key")
 
 
-def end_to_end(headers: CIMultiDictProxy[str], *dropped: str) -> CIMultiDict[str]:
-    kept = headers.copy()
-    for name in (*_HOP_BY_HOP, *dropped, *_listed(",".join(headers.getall("Connection", ())))):
+def end_to_end(headers: MultiMapping[str], *dropped: str) -> CIMultiDict[str]:
+    kept = CIMultiDict(headers)
+    for listed in kept.getall("Connection", ()):
+        dropped += tuple(map(str.strip, listed.split(",")))
+    for name in _HOP_BY_HOP + dropped:
         kept.popall(name, None)
     return kept
 
@@ -46,40 +40,28 @@ def for_engine(request: web.BaseRequest, target: Target, *dropped: str, passes_k
     return headers
 
 
-def generation_lines(
+def for_generation(
     request: web.BaseRequest, target: Target, *, passes_key: bool, is_as_sent: bool, is_translated: bool
-) -> bytes:
-    """The same as `for_engine`, as the bytes of a generation request's head."""
-    headers, own = request.headers, b"Accept-Encoding: identity\r\n"
-    dropped = _NOT_FOR_ENGINE if passes_key and not target.key else _NOR_CREDENTIALS
-    if target.key:
-        own += b"Authorization: Bearer %b\r\n" % target.key.encode()
-    elif is_translated and passes_key and "Authorization" not in headers and (key := headers.get("x-api-key")):
-        own += b"Authorization: Bearer %b\r\n" % key.encode(errors="surrogateescape")  # as chat endpoints want it
-    if not is_as_sent:
-        dropped |= _ABOUT_THE_BODY
-    if (connection := headers.get("Connection")) and connection != "keep-alive":
-        dropped |= {name.encode(errors="replace") for name in _listed(connection)}
+) -> CIMultiDict[str]:
+    headers = for_engine(request, target, *(() if is_as_sent else _ABOUT_THE_BODY), passes_key=passes_key)
+    headers["Accept-Encoding"] = "identity"
+    if is_translated:
+        add_bearer(headers)
     if headers.get("Content-Type", _CURLS_DEFAULT) == _CURLS_DEFAULT and "Origin" not in headers:
-        # As the gate found it to be, since FastAPI engines go by the label.
-        dropped, own = dropped | {b"content-type"}, own + b"Content-Type: application/json\r\n"
-    return (
-        b"".join([b"%b: %b\r\n" % header for header in request.raw_headers if header[0].lower() not in dropped]) + own
-    )
+        headers["Content-Type"] = "application/json"  # as the gate found it to be; FastAPI engines go by the label
+    return headers
 
 
-def for_client(headers: Headers, base: str) -> CIMultiDict[str]:
+def add_bearer(headers: CIMultiDict[str]) -> None:
+    """Give the key of a Messages client also in the form that the engine's other endpoints want."""
+    if key := headers.get("x-api-key"):
+        headers.setdefault("Authorization", f"Bearer {key}")
+
+
+def for_client(headers: MultiMapping[str], base: str) -> CIMultiDict[str]:
     """Return those of a generation response that still hold for the mended one."""
-    kept, listed = CIMultiDict[str](), ""
-    for name, value in headers:
-        if (lowered := name.lower()) not in _NOT_FOR_CLIENT:
-            kept.add(name.decode("latin-1"), value.decode(errors="replace"))
-        elif lowered == b"connection" and value != b"keep-alive":
-            listed = value.decode("latin-1")
-    for own in _listed(listed) if listed else ():
-        kept.popall(own, None)
-    if "Location" in kept:
-        hide_address(kept, base)
+    kept = end_to_end(headers, "content-length", "content-encoding", "etag", "content-md5")
+    hide_address(kept, base)
     return kept
 
 
@@ -91,7 +73,3 @@ def hide_address(headers: CIMultiDict[str], base: str) -> None:
             if prefix and location.startswith(f"{prefix}/"):
                 headers["Location"] = "/" + location.removeprefix(prefix).lstrip("/\\")
                 return
-
-
-def _listed(connection: str) -> list[str]:
-    return [name.strip().lower() for name in connection.split(",")]

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 import time
 from collections import deque
-from functools import cache
+from functools import cache, partial
 
 from yarl import URL
 
@@ -18,8 +18,8 @@ _COOLING = 0.25  # llama-server closes the socket just after a stream, without s
 class Pool:
     def __init__(self, base: str, trust: ssl.SSLContext | None) -> None:
         url = URL(base)
-        self.prefix = url.raw_path.rstrip("/").encode()
-        self.host_line = b"Host: %b\r\n" % (url.host_port_subcomponent or "").encode()
+        self.prefix = url.raw_path.rstrip("/")
+        self._new_connection = partial(Connection, url.host_port_subcomponent or "", self._put)
         self._address = url.raw_host or "", url.port or 80
         self._tls = (trust or _system_trust()) if url.scheme == "https" else None
         self._ready: deque[Connection] = deque()
@@ -40,7 +40,7 @@ class Pool:
         """Raises OSError, which includes TimeoutError."""
         async with asyncio.timeout(timeout):
             loop = asyncio.get_running_loop()
-            return (await loop.create_connection(lambda: Connection(self._put), *self._address, ssl=self._tls))[1]
+            return (await loop.create_connection(self._new_connection, *self._address, ssl=self._tls))[1]
 
     def close_idle(self, longest: float = LONGEST_IDLE) -> None:
         now = time.monotonic()
