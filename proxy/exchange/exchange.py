@@ -66,11 +66,13 @@ class Exchange:
     def feed(self, data: bytes) -> bytes:
         """Afterwards `step` may have changed, and then the rest of this response is not needed."""
         attempt: Attempt = self.step  # type: ignore[assignment]
-        if self._skimmer:
-            sent = self._skimmer.feed(data)
-        else:
+        if self._skimmer is None:
             attempt.feed(data)
             sent = self.reply.take()
+        elif (skimmed := self._skimmer.skim(data)) is None:
+            sent = self._skimmer.feed(data)
+        else:
+            return skimmed
         return sent if attempt.ending is None else sent + self._advance()
 
     def close(self, *, intact: bool = True) -> bytes:

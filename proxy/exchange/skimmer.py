@@ -4,8 +4,6 @@ It is a cache, and knows no protocol and no repair: the decoder has said where t
 each text, and the encoder has written the event that later ones are copied from.
 """
 
-from collections.abc import Iterator
-
 from proxy.exchange.attempt import Attempt
 from proxy.exchange.reply import Reply
 from proxy.repairs.pieces import Skim, Token, text_of
@@ -35,17 +33,25 @@ class Skimmer:
         is_alike = attempt.request.api.style is Style.SSE and not (attempt.is_native and reply.encoder.numbers_events)
         return cls(attempt, reply) if is_alike and attempt.is_streaming and not attempt.is_adapted else None
 
-    def feed(self, data: bytes, *, is_split: bool = False) -> bytes:
-        """Feed the attempt, and return the bytes that are ready for the client."""
+    def skim(self, data: bytes) -> bytes | None:
+        """Take one event that fits the stencil, and return the client's bytes. With None, `feed` must have it."""
         skim, incoming = self._skim, self._incoming
-        if skim and incoming and (text := incoming.read(data)) and (free := skim(text)) is not None:
-            self._attempt.events += 1
-            if free is text and self._outgoing is incoming:
-                return data
-            return self._write(data, text, free)
-        if is_split or self._unused > _MOST_UNUSED:
-            return self._decode(data)
-        return b"".join([self.feed(part, is_split=True) for part in _split(data) if not self._attempt.ending])
+        if not (skim and incoming and (text := incoming.read(data))) or (free := skim(text)) is None:
+            return None
+        self._attempt.events += 1
+        return data if free is text and self._outgoing is incoming else self._write(data, text, free)
+
+    def feed(self, data: bytes) -> bytes:
+        """Skim what can be skimmed, feed the attempt the rest, and return the client's bytes."""
+        attempt, sent = self._attempt, []
+        for part in _split(data) if self._unused <= _MOST_UNUSED else (data,):
+            if (skimmed := self.skim(part)) is not None:
+                sent.append(skimmed)
+                continue
+            sent.append(self._decode(part))
+            if attempt.ending:
+                break
+        return b"".join(sent)
 
     def _write(self, data: bytes, text: str, free: str) -> bytes:
         reply, attempt = self._reply, self._attempt
@@ -64,7 +70,12 @@ class Skimmer:
     def _decode(self, data: bytes) -> bytes:
         token = self._attempt.feed(data)
         self._skim, self._outgoing, self._drops_emptied = None, None, False
-        if token and self._unused <= _MOST_UNUSED and (skim := self._attempt.answer.skim_after(token)):
+        if (
+            token
+            and text_of(token)
+            and self._unused <= _MOST_UNUSED
+            and (skim := self._attempt.answer.skim_after(token))
+        ):
             if not (self._incoming and self._incoming.read(data)):
                 self._incoming = Stencil.around(text_of(token), data)
                 self._unused += self._incoming is not None
@@ -72,10 +83,8 @@ class Skimmer:
         return self._reply.take()
 
 
-def _split(data: bytes) -> Iterator[bytes]:
+def _split(data: bytes) -> list[bytes]:
     """Cut after blank lines. Since cuts don't matter, a wrong guess at where events end only costs time."""
-    blank_line, at = b"\r\n\r\n" if b"\r" in data else b"\n\n", 0
-    while (found := data.find(blank_line, at)) >= 0:
-        yield data[at : (at := found + len(blank_line))]
-    if at < len(data):
-        yield data[at:]
+    blank_line = b"\r\n\r\n" if b"\r" in data else b"\n\n"
+    *events, rest = data.split(blank_line)
+    return [event + blank_line for event in events] + [rest] * bool(rest)

@@ -66,7 +66,9 @@ class Framer:
             if not self._raw and (found := match(data, at)):
                 name, payload = found.groups()
                 try:
-                    if is_plain and len(payload) <= codec.LARGEST_FAST:
+                    if payload == b"[DONE]" and not name:
+                        events.append(Event(Signal.DONE, found[0]))
+                    elif is_plain and len(payload) <= codec.LARGEST_FAST:
                         events.append(Event(codec.loads_fast(payload), found[0], name.decode() if name else None))
                     else:
                         events.append(self._event(codec.loads(payload), found[0], name.decode() if name else None))

@@ -7,7 +7,7 @@ wait for a slow client, to work through a large read in slices, and at the end.
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from multidict import CIMultiDict
 
@@ -79,7 +79,9 @@ class Relay:
         try:
             if self._is_direct and len(data) <= _SLICE:
                 mended = self._exchange.feed(data)
-                if self._write(mended) or self._attempt.ending:
+                if not self._has_token:
+                    self._note_first_token()
+                if (self._downstream and self._downstream.write(mended)) or self._attempt.ending:
                     self._wake_task()
                 elif not mended and self._attempt.held >= _LARGE:
                     self._is_direct = False
@@ -98,9 +100,12 @@ class Relay:
 
     def _write(self, data: bytes) -> bool:
         """Tell whether the client must be caught up with."""
+        self._note_first_token()
+        return self._downstream is not None and self._downstream.write(data)
+
+    def _note_first_token(self) -> None:
         if not self._has_token and self._attempt.answer.has_begun:
             self._has_token, self._context.record.first_token = True, time.monotonic() - self._context.began
-        return self._downstream is not None and self._downstream.write(data)
 
     def _gather(self, data: bytes) -> None:
         self._size += len(data)
@@ -135,8 +140,7 @@ class Relay:
     async def _feed_slices(self, data: bytes) -> None:
         exchange, attempt, turn_ends = self._exchange, self._attempt, time.monotonic() + _TURN
         mended: list[bytes] = []
-        for at in range(0, len(data), _SLICE):
-            piece = data[at : at + _SLICE]
+        for piece in _slices(data):
             is_large = attempt.held >= _LARGE and (b"\n" in piece or b"\r" in piece)
             if is_large or time.monotonic() > turn_ends:
                 await self._flush(mended)
@@ -159,3 +163,13 @@ class Relay:
             return await offload(work)
         finally:
             self.is_in_thread = False
+
+
+def _slices(data: bytes) -> Iterator[bytes]:
+    """End each where an event does, if one does, since a split event can't be skimmed."""
+    at = 0
+    while at < len(data):
+        found = data.rfind(b"\n\n", at, at + _SLICE)
+        end = at + _SLICE if found < 0 else found + 2
+        yield data[at:end]
+        at = end

@@ -25,8 +25,8 @@ def end_to_end(headers: MultiMapping[str], *dropped: str) -> CIMultiDict[str]:
     kept = CIMultiDict(headers)
     for listed in kept.getall("Connection", ()):
         dropped += tuple(map(str.strip, listed.split(",")))
-    for name in _HOP_BY_HOP + dropped:
-        kept.popall(name, None)
+    for name in filter(kept.__contains__, _HOP_BY_HOP + dropped):
+        del kept[name]
     return kept
 
 

@@ -8,7 +8,7 @@ from proxy.repairs.text.lexicon import Lexicon
 from proxy.repairs.text.position import Position
 
 _MOST_REMEMBERED = 1 << 22  # characters; beyond any real answer, so an endless stream takes no more memory
-_MOST_UNSCANNED = 1 << 13  # or one mark after a long answer would hold up other streams
+_MOST_UNSCANNED = 1 << 15  # or one mark after a long answer would hold up other streams
 
 
 class TextState:
