@@ -9,6 +9,7 @@ import json
 import random
 import tempfile
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -19,10 +20,16 @@ from proxy.repairs.request_info import RequestInfo
 from tests.support import real_engines as real
 from tests.support.hearing import hear
 from tests.support.markup import hermes
-from tests.support.offline import meaning, say
+from tests.support.offline import meaning, mend
 from tests.support.running_proxy import RunningProxy, until
+from tests.support.speech import chat_stream
 
 TOOLS = {"note": {"text": "string"}}
+# llama-server parses reasoning if the template shows some.
+TEMPLATE_WITH_REASONING = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{% if m.reasoning_content %}<think>{{ m.reasoning_content }}</think>"
+    "{% endif %}{{ m.content }}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 
 
 def _led_by(answer):
@@ -38,8 +45,11 @@ def _led_by(answer):
 
 KINDS = {
     "prose": {"messages": [{"role": "user", "content": "Tell a story about a lighthouse."}]},
-    "reasoning": {"messages": _led_by(lambda sentence: f"<think>{sentence}</think>It is tame.")},
-    "markup": {"messages": _led_by(lambda sentence: hermes("note", text=sentence)), "tools": TOOLS},
+    "reasoning": {
+        "messages": _led_by(lambda sentence: f"<think>{sentence}</think>It is tame, and people are fond of it.")
+    },
+    # The client has seen the first word, so the answer must go on and can't be asked for anew.
+    "markup": {"messages": _led_by(lambda sentence: f"Noted.\n{hermes('note', text=sentence)}"), "tools": TOOLS},
 }
 
 
@@ -50,7 +60,12 @@ async def latest_capture(proxy):
 
 def said_in(capture, attempt):
     body = "".join(step["engine"] for step in capture["steps"] if step["attempt"] == attempt)
-    return read_response(CHAT, RequestInfo(), 200, body.encode()).content
+    return read_response(CHAT, RequestInfo(), 200, body.encode())
+
+
+async def length_said(proxy):
+    said = said_in(await latest_capture(proxy), 0)
+    return len(said.reasoning + said.content)
 
 
 async def kill_once(proxy, request, length):
@@ -59,7 +74,7 @@ async def kill_once(proxy, request, length):
         reading = asyncio.create_task(response.read())
 
         async def is_due():
-            return reading.done() or len(said_in(await latest_capture(proxy), 0)) >= length
+            return reading.done() or await length_said(proxy) >= length
 
         await until(is_due, 120)
         for process in proxy.descendants()[1:]:
@@ -70,37 +85,51 @@ async def kill_once(proxy, request, length):
         return None, answer  # it had ended
     before, after = said_in(capture, 0), said_in(capture, len(capture["attempts"]) - 1)
     last = json.loads(capture["attempts"][-1]["request"] or capture["request"])["messages"][-1]
-    is_sent_anew = last["role"] != "assistant"  # the client had seen nothing
-    joined = say(
-        [after] if is_sent_anew else [before, after],
-        cut=answer.finish == "length",
+    if last["role"] != "assistant":  # the client had seen nothing, and the request was sent anew
+        before = replace(before, reasoning="", content="")
+    is_all_sent = all(
+        text in last.get("reasoning_content", "") + last["content"] for text in (before.reasoning, before.content)
+    )
+    deltas = [
+        {"reasoning_content": before.reasoning},
+        {"content": before.content},
+        {"content" if before.content else "reasoning_content": after.reasoning},
+        {"content": after.content},
+    ]
+    joined = mend(
+        chat_stream(*deltas, finish="length" if answer.finish == "length" else "stop"),
         model="default",
         tools=request.get("tools"),
     )
-    return (is_sent_anew or last["content"] == before) and meaning(joined) == meaning(answer), answer
+    return is_all_sent and meaning(joined) == meaning(answer), answer
 
 
-async def run(engine, kills, folder):
-    spec = (
-        real.vllm_spec()
-        if engine == "vllm"
-        else {"preset": engine, "model": str(real.model_file()), "args": real.SMALL}
-    )
+def launch_spec(engine, *, parses_reasoning):
+    if engine == "vllm":  # of its parsers, this one needs no special tokens
+        return real.vllm_spec(*["--reasoning-parser", "olmo3"] * parses_reasoning)
+    args = real.SMALL + ["--chat-template", TEMPLATE_WITH_REASONING] * parses_reasoning
+    return {"preset": engine, "model": str(real.model_file()), "args": args}
+
+
+async def run(spec, kinds, kills, folder):
     proxy, dice, counts = await RunningProxy(folder).start("--inspect", engine=spec), random.Random(0), Counter()
     try:
         undisturbed = {}
-        for kind, fields in KINDS.items():
-            request = {"model": "default", "temperature": 0, "max_tokens": 60, **fields}
+        for kind in kinds:
+            request = {"model": "default", "temperature": 0, "max_tokens": 60, **KINDS[kind]}
             answer = await proxy.ask(**request)
             assert {"prose": answer.text, "reasoning": answer.reasoning, "markup": answer.calls}[kind], answer
-            undisturbed[kind] = request, answer, len(said_in(await latest_capture(proxy), 0))
+            assert bool(said_in(await latest_capture(proxy), 0).reasoning) == (len(kinds) == 1), "who parses reasoning"
+            undisturbed[kind] = request, answer, await length_said(proxy)
         while counts["kills"] < kills:
-            kind = list(KINDS)[counts["kills"] % len(KINDS)]
+            kind = kinds[counts["kills"] % len(kinds)]
             request, expected, length = undisturbed[kind]
-            is_sound, answer = await kill_once(proxy, request, dice.randint(1, length * 2 // 3))
+            is_sound, answer = await kill_once(proxy, request, dice.randint(1, length * 9 // 10))
             if is_sound is not None:
                 counts.update(kills=1, sound=is_sound, equal=meaning(answer) == meaning(expected))
                 print(kind, dict(counts), flush=True)
+                if meaning(answer) != meaning(expected):
+                    print(f"  undisturbed: {meaning(expected)}\n  resumed:     {meaning(answer)}", flush=True)
     finally:
         await proxy.stop()
     assert counts["sound"] == kills
@@ -109,9 +138,11 @@ async def run(engine, kills, folder):
 @click.command(help=__doc__)
 @click.option("--engine", type=click.Choice(["llama-server", "vllm"]), default="llama-server")
 @click.option("--kills", default=20)
-def main(engine, kills):
+@click.option("--parser", is_flag=True, help="Let the engine parse the reasoning, and ask for nothing else.")
+def main(engine, kills, parser):
+    spec, kinds = launch_spec(engine, parses_reasoning=parser), ["reasoning"] if parser else list(KINDS)
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(run(engine, kills, Path(folder)))
+        asyncio.run(run(spec, kinds, kills, Path(folder)))
 
 
 if __name__ == "__main__":
