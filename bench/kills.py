@@ -45,9 +45,8 @@ def _led_by(answer):
 
 KINDS = {
     "prose": {"messages": [{"role": "user", "content": "Tell a story about a lighthouse."}]},
-    "reasoning": {
-        "messages": _led_by(lambda sentence: f"<think>{sentence}</think>It is tame, and people are fond of it.")
-    },
+    # The quote mark joins the tag's last token. Otherwise vLLM's parser would take the examples for the reasoning's end.
+    "reasoning": {"messages": _led_by(lambda sentence: f'<think>{sentence}</think>"It is tame," people say.')},
     # The client has seen the first word, so the answer must go on and can't be asked for anew.
     "markup": {"messages": _led_by(lambda sentence: f"Noted.\n{hermes('note', text=sentence)}"), "tools": TOOLS},
 }

@@ -72,6 +72,13 @@ def _deltas(make, words, first=(), last=(), finish="stop"):
     return speak
 
 
+def _counted(count):
+    """Each event differs from the last in more than its text, so none can be skimmed."""
+    opening, *_, closing = speech.events("chat", [])
+    words = enumerate(tokens(PROSE, count))
+    return [opening, *(speech.chat_chunk({"content": word}, obfuscation=f"x{n}") for n, word in words), closing]
+
+
 def _markup(grammar):
     model, write = FORMATS[GRAMMARS[grammar]]
     before, after = write("write", {"text": "@"}).split("@")
@@ -111,6 +118,7 @@ SHAPES = [
         )
         for endpoint in speech.CHAT_STYLE[1:]
     ),
+    Shape("chat, no two events alike", _counted, peers=GATEWAYS),
     Shape("non-Latin", _text(NON_LATIN)),
     Shape(
         "100 tools",

@@ -95,7 +95,7 @@ def _completions(pieces, cut):
 
 def _llamacpp(pieces, cut):
     last = {"index": 0, "content": "", "stop": True, "stop_type": "limit" if cut else "eos"}
-    stream = [sse({"index": 0, "content": piece, "stop": False}) for piece in pieces]
+    stream = [sse({"index": 0, "content": it, "stop": False, "tokens_predicted": n}) for n, it in enumerate(pieces, 1)]
     return [b"", *stream, sse(last)], last | {"content": "".join(pieces)}
 
 

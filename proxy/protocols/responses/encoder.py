@@ -14,6 +14,7 @@ from proxy.wire.events import Event, typed_event
 from proxy.wire.failure import Failure
 
 _ID_PREFIXES = {"text": "msg_", "reasoning": "rs_", "call": "fc_", "other": "item_"}
+_PART_INDEXES = ("content_index", "summary_index")
 _OWN_SHAPES = {"text": TEXT, "reasoning": THOUGHT, "call": ARGUMENTS}
 
 
@@ -142,23 +143,17 @@ class ResponsesEncoder(BlockEncoder):
         part.texts.append(text)
         if item.form:
             return  # its input is known only when the arguments close
-        shape = part.shape
-        if event is None or event.name != shape.delta:
-            value = (event.value if event else {}) | {"type": shape.delta, "delta": text}
-            for key in ("content_index", "summary_index"):
-                value.pop(key, None)
-            event = Event(value, None, shape.delta)
-            if shape is TEXT:
-                value.setdefault("logprobs", self._logprobs)
-                part.logprobs += self._logprobs
-                self._logprobs = []
-        value = event.value
-        event.set(value, "delta", text)
-        event.set(value, "item_id", item.id)
-        event.set(value, "output_index", block.index)
-        if shape.index_key:
-            event.set(value, shape.index_key, part.index)
-        self._send(event)
+        shape, slots = part.shape, self._place(block, item, part)
+        if event is not None and event.name == shape.delta:
+            self._emit(event, shape.delta, delta=text, **slots)
+            return
+        value = {key: it for key, it in event.value.items() if key not in _PART_INDEXES} if event else {}
+        value |= {"type": shape.delta, "delta": text, **slots}
+        if shape is TEXT:
+            value.setdefault("logprobs", self._logprobs)
+            part.logprobs += self._logprobs
+            self._logprobs = []
+        self._send(Event(value, None, shape.delta))
 
     def _write_opaque(self, block: ClientBlock, source: Block, event: Event) -> None:
         item = self._items[block]
