@@ -12,6 +12,7 @@ from proxy.wire.utf8 import SURROGATE, replace_surrogates
 MAX_DEPTH = 900  # promised; the parsers give up a little beyond it
 MAX_VALUES = 2_000_000  # parsing blocks every other stream, and its time goes by values, not bytes
 
+_STRETCH = 1 << 16
 _ESCAPES = re.compile(
     rb"\\\\|\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})"
 )
@@ -45,13 +46,20 @@ def replace_invalid_text(body: bytes) -> bytes:
 
 
 def _too_many_values(body: bytes) -> bool:
-    def marks(text: bytes) -> int:
-        return sum(map(text.count, b",[{"))
-
-    if marks(body) <= MAX_VALUES:
+    if _count_marks(body) <= MAX_VALUES:
         return False
     unescaped = body.replace(b"\\\\", b"").replace(b'\\"', b"")
-    return unescaped.count(b'"') > 4 * MAX_VALUES or marks(b"".join(unescaped.split(b'"')[::2])) > MAX_VALUES
+    return unescaped.count(b'"') > 4 * MAX_VALUES or _count_marks(b"".join(unescaped.split(b'"')[::2])) > MAX_VALUES
+
+
+def _count_marks(text: bytes) -> int:
+    """Count what a value follows. Most of a large body is usually base64, and finding none is far quicker."""
+    return sum(
+        text.count(mark, first, at + _STRETCH)
+        for at in range(0, len(text), _STRETCH)
+        for mark in b",[{"
+        if (first := text.find(mark, at, at + _STRETCH)) >= 0
+    )
 
 
 def _decode(body: bytes) -> str:

@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from proxy.wire.failure import Failure
 from proxy.wire.json_scanner import JsonScanner, mend_value
+from proxy.wire.request_text import MAX_VALUES, parse_request
 from tests.support import speech
 from tests.support.offline import exchange_for, mend, mend_whole, run
 from tests.support.speech import chat_stream
@@ -89,3 +91,12 @@ def test_valid_json_is_never_reinterpreted(value, ascii_only, data):
 @pytest.mark.parametrize(("text", "value"), [(r'"C:\temp\users\new"', r"C:\temp\users\new"), (r'"\d+\n"', "\\d+\n")])
 def test_invalid_escapes_are_literal(text, value):
     assert json.loads(mend_value(text)) == value
+
+
+def test_a_request_may_hold_values_up_to_the_limit_and_any_commas_in_its_text():
+    picture = b'"%b"' % (b"A" * 200_000)
+    at_limit = b"[%b%b]" % (b"0," * (MAX_VALUES - 1), picture)
+    assert len(parse_request(at_limit)) == MAX_VALUES
+    assert parse_request(b'["%b"]' % (b",[{" * MAX_VALUES)) == [",[{" * MAX_VALUES]
+    with pytest.raises(Failure, match="JSON values"):
+        parse_request(at_limit.replace(picture, b"[%b]" % picture))
