@@ -17,6 +17,7 @@ from tests.support import real_engines as real
 from tests.support.hearing import Answer
 from tests.support.running_proxy import RunningProxy, free_port
 
+COLUMNS = ("right", "right and usable", "unusable", "needless")
 _LLAMA = ("-c", "3072", "-fa", "on", "-ctk", "q8_0", "-ctv", "q8_0", "--cache-prompt")
 ENGINES = {
     "llama-server, no parser": lambda folder: real.llama_server("granite", *_LLAMA, "--skip-chat-parsing"),
@@ -57,12 +58,10 @@ async def measure(name, questions, memo, forge, folder):
             for way, base in ways.items():
                 answer = await ask(session, base, question.request(strict="strict" in way))
                 scores[way].update(verdicts := question.judge(answer))
+                scores[way]["right and usable"] += verdicts == {"right"}
                 print(name, way, question.entry["id"], *sorted(verdicts), sep="; ", file=sys.stderr, flush=True)
     for way, score in scores.items():
-        print(
-            f"| {name} | {way} | {len(questions)} | {score['right']} | {score['unusable']} | {score['needless']} |",
-            flush=True,
-        )
+        print("|", " | ".join([name, way, *(str(score[column]) for column in COLUMNS)]), "|", flush=True)
 
 
 @click.command(help=__doc__)
@@ -73,7 +72,7 @@ async def measure(name, questions, memo, forge, folder):
 @click.option("--forge", metavar="PYTHON", help="An interpreter that has forge-guardrails.")
 @click.option("--memo", type=click.Path(path_type=Path), help="Keep the engines' answers here between runs.")
 def main(questions, seed, skip, only, forge, memo):
-    print("| Engine | Through | Questions | Right | Unusable | Needless calls |\n|---|---|--:|--:|--:|--:|")
+    print(f"| Engine | Through | {' | '.join(map(str.capitalize, COLUMNS))} |\n|---|---|{'--:|' * len(COLUMNS)}")
     drawn = bfcl.draw(questions, seed, skip)
     for name in (name for name in ENGINES if only in name):
         with tempfile.TemporaryDirectory() as folder:
