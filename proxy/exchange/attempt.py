@@ -49,7 +49,7 @@ class Attempt:
         self.error_event: Event | None = None
         self.terminator: Event | None = None
         self.body: bytes | None = None  # of a response that was read whole
-        self.events = 0
+        self.events = 0  # the skimmer adds those that it takes
         self.decoder: Decoder = request.api.decoder(context, streams=request.streams)
         self.context = context
         self._reply = reply

@@ -54,13 +54,15 @@ class Skimmer:
         return b"".join(sent)
 
     def _write(self, data: bytes, text: str, free: str) -> bytes:
+        """The encoder writes the first event of a run. One that lost or gained held text is no model for the rest."""
         reply, attempt = self._reply, self._attempt
         if free and self._outgoing:
             return self._outgoing.fill(free, reply.api.style)
         if not free and self._drops_emptied:
             return b""
+        self._unused = 0
         attempt.answer.release(attempt.decode_again(data) if attempt.is_native else self._token, free)
-        is_one_event, sent, self._unused = len(reply.encoder.events) == 1, reply.take(), 0
+        is_one_event, sent = len(reply.encoder.events) == 1, reply.take()
         if not free:
             self._drops_emptied = not sent
         elif is_one_event and free is text and not reply.encoder.numbers_events:
@@ -70,16 +72,11 @@ class Skimmer:
     def _decode(self, data: bytes) -> bytes:
         token = self._attempt.feed(data)
         self._skim, self._outgoing, self._drops_emptied = None, None, False
-        if (
-            token
-            and text_of(token)
-            and self._unused <= _MOST_UNUSED
-            and (skim := self._attempt.answer.skim_after(token))
-        ):
-            if not (self._incoming and self._incoming.read(data)):
+        if token and text_of(token) and self._unused <= _MOST_UNUSED:
+            self._skim, self._token = self._attempt.answer.skim_after(token), token
+            if self._skim and not (self._incoming and self._incoming.read(data)):
                 self._incoming = Stencil.around(text_of(token), data)
                 self._unused += self._incoming is not None
-            self._skim, self._token = skim, token
         return self._reply.take()
 
 

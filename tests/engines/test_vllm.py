@@ -42,6 +42,10 @@ async def test_launch_discovery_each_endpoint_and_a_kill(serve):
     # It was started with no tool parser, and its template shows no tools.
     answer = await proxy.ask(tools={"f": {"x": "string"}}, **exactly(hermes("f", x="1")))
     assert answer.calls == [("f", {"x": "1"})]
+    tools = {"f": {"x": "boolean"}, "g": {"y": "boolean"}}
+    for choice, names in (("required", "fg"), ({"type": "function", "function": {"name": "g"}}, "g")):
+        answer = await proxy.ask(tools=tools, tool_choice=choice, prompt="Say hi.", **ASK | {"max_tokens": 200})
+        assert (answer.finish, answer.calls[0][0] in names) == ("tool_calls", True)
     assert (
         await proxy.ask("messages", prompt="What is the capital of France?", **ASK | {"max_tokens": 32000})
     ).finish == "stop"
