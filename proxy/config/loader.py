@@ -5,7 +5,6 @@ import os
 import re
 import typing
 from collections.abc import Iterable, Iterator, Mapping
-from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
@@ -165,6 +164,8 @@ def _explain(detail: ErrorDetails) -> str:
 
 
 def _suggest(word: str, choices: Iterable[str]) -> str:
+    from difflib import get_close_matches  # a file without mistakes never needs it
+
     close = get_close_matches(word.lower(), list(choices), n=1, cutoff=0.55)
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
 

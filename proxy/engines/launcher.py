@@ -9,12 +9,12 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import aiohttp
 
 from proxy.config.profiles import WELL_KNOWN_ENDS
 from proxy.engines.gguf_metadata import read_metadata
-from proxy.engines.liveness import Liveness
 from proxy.engines.model_files import info_from_gguf
 from proxy.engines.presets import (
     Launch,
@@ -29,6 +29,9 @@ from proxy.engines.presets import (
 from proxy.engines.process import Child
 from proxy.models.info import ModelInfo
 
+if TYPE_CHECKING:
+    from proxy.engines.liveness import Liveness
+
 _PROBE_SECONDS = 5.0
 
 log = logging.getLogger("wiremend")
@@ -40,7 +43,7 @@ class Running:
     url: str
     model: ModelInfo | None
     context_size: int | None  # for the one engine that does not tell
-    liveness: Liveness
+    liveness: "Liveness"
     _health_url: str
     _session: aiohttp.ClientSession
 
@@ -69,6 +72,8 @@ class Running:
 
 async def launch(order: Order, session: aiohttp.ClientSession) -> Running:
     """Raises LaunchError, and then leaves no process behind."""
+    from proxy.engines.liveness import Liveness  # psutil takes memory, which a proxy that launches nothing can save
+
     spec = order.spec
     check_installed(spec)
     weights, model = Weights(spec.model or ""), None

@@ -23,7 +23,7 @@ class Skimmer:
         self._unused = 0
         # These hold until an event is decoded again, which may change anything.
         self._skim: Skim | None = None
-        self._token: Token
+        self._token: Token | None = None  # if it has no event, and so will do for any text
         self._outgoing: Stencil | None = None
         self._drops_emptied = False
 
@@ -61,7 +61,7 @@ class Skimmer:
         if not free and self._drops_emptied:
             return b""
         self._unused = 0
-        attempt.answer.release(attempt.decode_again(data) if attempt.is_native else self._token, free)
+        attempt.answer.release(self._token or attempt.decode_again(data), free)
         is_one_event, sent = len(reply.encoder.events) == 1, reply.take()
         if not free:
             self._drops_emptied = not sent
@@ -73,7 +73,7 @@ class Skimmer:
         token = self._attempt.feed(data)
         self._skim, self._outgoing, self._drops_emptied = None, None, False
         if token and text_of(token) and self._unused <= _MOST_UNUSED:
-            self._skim, self._token = self._attempt.answer.skim_after(token), token
+            self._skim, self._token = self._attempt.answer.skim_after(token), None if token.event else token
             if self._skim and not (self._incoming and self._incoming.read(data)):
                 self._incoming = Stencil.around(text_of(token), data)
                 self._unused += self._incoming is not None

@@ -6,7 +6,6 @@ wait for a slow client, to work through a large read in slices, and at the end.
 
 import asyncio
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
 
 from multidict import CIMultiDict
@@ -40,7 +39,7 @@ class Relay:
         self._base = base
         self._is_direct = False  # reads go straight through
         self._has_token = downstream is None or context.record.first_token is not None
-        self._backlog: deque[bytes] = deque()
+        self._backlog: list[bytes] = []  # short, since reading pauses until it is empty
         self._size = 0
         self._intact: bool | None = None
         self._error: Exception | None = None
@@ -126,7 +125,7 @@ class Relay:
         if self._downstream:
             await self._downstream.catch_up(self.headers)
         while self._backlog and exchange.step is attempt:
-            await self._feed_slices(self._backlog.popleft())
+            await self._feed_slices(self._backlog.pop(0))
         if exchange.step is not attempt:
             return
         if (intact := self._intact) is None:

@@ -67,10 +67,21 @@ class Lexicon:
         checks.append("(?<=[\ud800-\udfff])")
         self.could_start = re.compile(f"{firsts}(?:{'|'.join(checks)})").search
 
-    def find(self, text: str, at: int, *, final: bool, at_opening: bool = False) -> tuple[int, Mark | None]:
+    def find(self, text: str, at: int, *, final: bool) -> tuple[int, Mark | None]:
         """Return the next mark and its place; with no mark, the place from which the text may yet become one."""
-        found = self._find(text, at, final=final)
-        first = _FIRST_CHARACTER(text, at) if at_opening and self._opening_marks else None
+        while start := self.could_start(text, at):
+            at = start.start()
+            if not final and len(text) - at < self._longest and self._begins_a_mark(text[at:]):
+                return at, None
+            for length in self._lengths.get(text[at], ()):
+                if mark := self.marks.get(text[at : at + length]):
+                    return at, mark
+            at += 1
+        return len(text), None
+
+    def find_at_opening(self, text: str, at: int, *, final: bool) -> tuple[int, Mark | None]:
+        found = self.find(text, at, final=final)
+        first = _FIRST_CHARACTER(text, at) if self._opening_marks else None
         if first and first.start() < found[0] and (mark := self._opening_marks.get(first[0])):
             ahead = text[first.start() : first.start() + len(mark.spelling)]
             if ahead == mark.spelling or (mark.spelling.startswith(ahead) and not final):
@@ -85,17 +96,6 @@ class Lexicon:
     def with_reasoning_closers(self, closers: tuple[str, ...]) -> "Lexicon":
         marks = [*self.marks.values(), *(Mark(closer, closes_reasoning=True) for closer in closers)]
         return Lexicon(marks, self._opening_marks.values())
-
-    def _find(self, text: str, at: int, *, final: bool) -> tuple[int, Mark | None]:
-        while start := self.could_start(text, at):
-            at = start.start()
-            if not final and len(text) - at < self._longest and self._begins_a_mark(text[at:]):
-                return at, None
-            for length in self._lengths.get(text[at], ()):
-                if mark := self.marks.get(text[at : at + length]):
-                    return at, mark
-            at += 1
-        return len(text), None
 
     def _begins_a_mark(self, tail: str) -> bool:
         after = bisect_right(self._sorted, tail)

@@ -188,7 +188,8 @@ class TextReader:
             yield from marks.read_first()
         while state.ended_at is None:
             may_open = not state.channels.spoke and state.channels.mode is not Mode.REASONING
-            place, mark = state.lexicon.find(cursor.text, cursor.at, final=cursor.closed, at_opening=may_open)
+            find = state.lexicon.find_at_opening if may_open else state.lexicon.find
+            place, mark = find(cursor.text, cursor.at, final=cursor.closed)
             if place > cursor.at:
                 state.keep(place - cursor.at)
             if mark:
