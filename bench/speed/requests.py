@@ -3,7 +3,9 @@
 python -m bench.speed.requests
 """
 
+import statistics
 import timeit
+from functools import partial
 
 import orjson
 
@@ -26,22 +28,25 @@ WAYS = {
 }
 
 
-def microseconds(work):
-    return min(timeit.repeat(work, number=10, repeat=15)) * 1e5
+def ratio(work, bare):
+    """They take turns, since the machine's speed drifts."""
+    return statistics.median(timeit.timeit(work, number=5) / timeit.timeit(bare, number=5) for _ in range(31))
 
 
 def row(endpoint, turns):
-    body = speech.dump(agent_request(endpoint, turns))
-    bare, cells = microseconds(lambda: orjson.dumps(orjson.loads(body))), []
-    for protocol, lessons in WAYS.values():
-        setting = Profile(protocol=protocol), EngineInfo(lessons=lessons)
-        cost = microseconds(lambda setting=setting: Exchange(APIS[endpoint], parse_request(body), body).start(*setting))
-        cells.append(f"{cost / bare:.1f}")
-    return f"| {endpoint} | {len(body) // 1000} kB | {bare:.0f} | {' | '.join(cells)} |"
+    body, cells = speech.dump(agent_request(endpoint, turns)), []
+
+    def start(protocol, lessons):
+        exchange = Exchange(APIS[endpoint], parse_request(body), body)
+        exchange.start(Profile(protocol=protocol), EngineInfo(lessons=lessons))
+
+    for way in WAYS.values():
+        cells.append(f"{ratio(partial(start, *way), lambda: orjson.dumps(orjson.loads(body))):.1f}")
+    return f"| {endpoint} | {len(body) // 1000} kB | {' | '.join(cells)} |"
 
 
 if __name__ == "__main__":
-    print(f"| Protocol | Size | orjson, µs | {' | '.join(WAYS)} |\n|---|--:|--:|--:|--:|--:|")
+    print(f"| Protocol | Size | {' | '.join(WAYS)} |\n|---|--:|--:|--:|--:|")
     for turns in (0, 200):
         for endpoint in speech.CHAT_STYLE:
             print(row(endpoint, turns))
