@@ -117,7 +117,9 @@ async def run(spec, kinds, kills, folder):
         for kind in kinds:
             request = {"model": "default", "temperature": 0, "max_tokens": 60, **KINDS[kind]}
             answer = await proxy.ask(**request)
-            assert {"prose": answer.text, "reasoning": answer.reasoning, "markup": answer.calls}[kind], answer
+            assert {"prose": answer.text, "reasoning": answer.reasoning, "markup": answer.text and answer.calls}[
+                kind
+            ], answer
             assert bool(said_in(await latest_capture(proxy), 0).reasoning) == (len(kinds) == 1), "who parses reasoning"
             undisturbed[kind] = request, answer, await length_said(proxy)
         while counts["kills"] < kills:

@@ -27,6 +27,7 @@ from tests.support.running_proxy import RunningProxy
 
 PATIENCE = 60
 WAVES = 3
+FIRST_KILL = 4  # seconds into a wave, when even a short one is at its height
 SETTINGS = {
     "engine": {"command": [sys.executable, "-m", "bench.soak_engine", "${PORT}"]},
     "timeouts": {"idle": 8, "whole_response": 8, "keep_alive": 2},
@@ -61,7 +62,7 @@ async def disturb(proxy, done, kills, kill_every):
         await asyncio.sleep(1)
         if second % 2:
             proxy.configure(**SETTINGS, models=[{"match": f"unused-{second}"}])
-        if second % kill_every == 0:
+        if second % kill_every == FIRST_KILL:
             for process in proxy.descendants()[1:]:
                 process.kill()
             kills.append(time.monotonic())
@@ -105,6 +106,7 @@ async def soak(streams, requests, folder):
     print(f"(MiB, file descriptors) at rest, before and after each wave: {levels}")
     assert "A bug in wiremend" not in proxy.log
     assert done["complete"] > requests / 2
+    assert done["complete after a kill"] >= streams
     assert done["explicit error after a kill"] <= done["complete after a kill"] / 99
     assert done["most in flight"] >= streams
     assert levels[-1][0] <= levels[1][0] * 1.15
