@@ -141,3 +141,10 @@ def test_only_a_valid_string_fits_the_gap_and_it_is_read_as_what_it_says(gap, te
 def test_line_separators_stay_escaped_for_an_ollama_client():
     sent = run(exchange_for("ollama_chat", TRANSLATED), speech.events("chat", ["One", " two", " three", "\u2028"]))
     assert rb'"\u2028"' in sent
+
+
+def test_another_field_is_not_taken_for_a_text_that_is_spelt_with_escapes():
+    opening, first, closing = speech.events("chat", ["So "])
+    event = chat_chunk({"content": "@"}, vendor=1).replace(b"@", rb"\u006d")  # as is the model's name
+    reads = [opening, first, event, event.replace(b'"m"', b'"other"'), closing]
+    assert hear("messages", run(exchange_for("messages", TRANSLATED), reads)).text == "So mm"
