@@ -84,11 +84,13 @@ async def kill_once(proxy, request, length):
         return None, answer  # it had ended
     before, after = said_in(capture, 0), said_in(capture, len(capture["attempts"]) - 1)
     last = json.loads(capture["attempts"][-1]["request"] or capture["request"])["messages"][-1]
-    if last["role"] != "assistant":  # the client had seen nothing, and the request was sent anew
+    is_sent_anew = last["role"] != "assistant"  # the client had seen nothing
+    if is_sent_anew:
         before = replace(before, reasoning="", content="")
-    is_all_sent = all(
-        text in last.get("reasoning_content", "") + last["content"] for text in (before.reasoning, before.content)
-    )
+    sent = last.get("reasoning_content", "") + last["content"]
+    if before.reasoning and "reasoning_content" not in last:  # vLLM goes on only from content
+        sent = sent.removeprefix("<think>")
+    is_all_sent = is_sent_anew or sent == before.reasoning + before.content
     deltas = [
         {"reasoning_content": before.reasoning},
         {"content": before.content},
@@ -110,7 +112,9 @@ def launch_spec(engine, *, parses_reasoning):
     return {"preset": engine, "model": str(real.model_file()), "args": args}
 
 
-async def run(spec, kinds, kills, folder):
+async def run(engine, kills, folder, *, parses_reasoning):
+    spec = launch_spec(engine, parses_reasoning=parses_reasoning)
+    kinds = ["reasoning"] if parses_reasoning else list(KINDS)
     proxy, dice, counts = await RunningProxy(folder).start("--inspect", engine=spec), random.Random(0), Counter()
     try:
         undisturbed = {}
@@ -120,7 +124,7 @@ async def run(spec, kinds, kills, folder):
             assert {"prose": answer.text, "reasoning": answer.reasoning, "markup": answer.text and answer.calls}[
                 kind
             ], answer
-            assert bool(said_in(await latest_capture(proxy), 0).reasoning) == (len(kinds) == 1), "who parses reasoning"
+            assert bool(said_in(await latest_capture(proxy), 0).reasoning) == parses_reasoning
             undisturbed[kind] = request, answer, await length_said(proxy)
         while counts["kills"] < kills:
             kind = kinds[counts["kills"] % len(kinds)]
@@ -141,9 +145,8 @@ async def run(spec, kinds, kills, folder):
 @click.option("--kills", default=20)
 @click.option("--parser", is_flag=True, help="Let the engine parse the reasoning, and ask for nothing else.")
 def main(engine, kills, parser):
-    spec, kinds = launch_spec(engine, parses_reasoning=parser), ["reasoning"] if parser else list(KINDS)
     with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(run(spec, kinds, kills, Path(folder)))
+        asyncio.run(run(engine, kills, Path(folder), parses_reasoning=parser))
 
 
 if __name__ == "__main__":
