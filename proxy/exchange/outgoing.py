@@ -56,8 +56,7 @@ class Draft:
 
     def build(self) -> EngineRequest:
         """Raises a Failure if it must be translated and can't be."""
-        api = self.api
-        request, repairs = self._trimmed if api is MESSAGES else (self.value, ())
+        api, (request, repairs) = self.api, self._trimmed
         has_chat_repairs = self.lessons or self.edit
         if has_chat_repairs if api is CHAT else self._is_translated():
             request, repairs = self.chat_form()

@@ -42,14 +42,16 @@ class Skimmer:
         return data if free is text and self._outgoing is incoming else self._write(data, text, free)
 
     def feed(self, data: bytes) -> bytes:
-        """Skim what can be skimmed, feed the attempt the rest, and return the client's bytes."""
-        attempt, sent = self._attempt, []
-        for part in _split(data) if self._unused <= _MOST_UNUSED else (data,):
+        """Take what `skim` did not, and return the client's bytes. Of several events, some may still fit."""
+        if self._unused > _MOST_UNUSED or len(parts := _split(data)) == 1:
+            return self._decode(data)
+        sent = []
+        for part in parts:
             if (skimmed := self.skim(part)) is not None:
                 sent.append(skimmed)
                 continue
             sent.append(self._decode(part))
-            if attempt.ending:
+            if self._attempt.ending:
                 break
         return b"".join(sent)
 

@@ -87,7 +87,7 @@ class Answer:
         piece = pieces[0]
         turn = self.turns.get(piece.choice)
         if turn and len(pieces) == 1 and self._is_flowing and type(piece) is not Finish:
-            batch = turn.read_text(piece, turn.content) if type(piece) is Text else turn.feed(piece)
+            batch = turn.feed(piece)
             if not turn.needs_attention and self._sink:
                 self._sink(batch)
                 return
@@ -109,8 +109,6 @@ class Answer:
     def is_whole(self, *, may_lack_choices: bool) -> bool:
         """Tell whether a stream that has just ended, with no terminator, holds all of the answer."""
         has_all = may_lack_choices or len(self.turns) >= self._expected
-        if has_all and self._given and self._given.keys() == self.turns.keys():
-            return True
         return (
             bool(self.turns) and has_all and all(it in self._given or turn.has_ended for it, turn in self.turns.items())
         )

@@ -90,9 +90,9 @@ class Turn:
 
     def feed(self, piece: Piece) -> list[Piece]:
         if type(piece) is Text:
-            return self.read_text(piece, self.content)
+            return self._read_text(piece, self.content)
         if type(piece) is Reasoning:
-            return self.read_text(piece, self.thoughts or self._begin_thoughts())
+            return self._read_text(piece, self.thoughts or self._begin_thoughts())
         if type(piece) is CallFragment:
             if (skim := self.calls.skim_for(piece)) and (skimmed := skim(piece.arguments)) is not None:
                 return [self.calls.release(piece, skimmed)]
@@ -169,7 +169,7 @@ class Turn:
         self.content.state.engine_reasons = True
         return self.thoughts
 
-    def read_text(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
+    def _read_text(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
         text = piece.text
         if not text:
             return [piece]

@@ -123,12 +123,8 @@ class Generation:
     async def _attempt(self, request: EngineRequest) -> None:
         context, exchange, services = self._context, self._exchange, self._services
         target = self._route.target
-        availability = services.upstream.availability(target)
         try:
-            is_ready = not (request.after_restart or availability.queue)
-            connection = (is_ready and services.upstream.pool(self._base, target).take()) or await self._connect(
-                request
-            )
+            connection = await self._connect(request)
         except Failure as failure:
             self._write(exchange.broke_off(failure, was_sent=False))
             return
@@ -148,7 +144,7 @@ class Generation:
             return
         services.cors.learn(context.request, relay.headers)
         if relay.status < 500:
-            availability.note(None)
+            services.upstream.availability(target).note(None)
 
     async def _connect(self, request: EngineRequest) -> Connection:
         """Raises a Failure."""

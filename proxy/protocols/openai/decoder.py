@@ -87,12 +87,10 @@ class ChoicesDecoder(Decoder):
             self._mend(event, part, "finish_reason", None, Repair.FINISH)
             return []
         word = as_text(given.get("type") if isinstance(given, dict) else given) or None
-        if word and word is not given:
+        if word:
             self._mend(event, part, "finish_reason", word, Repair.FINISH)
         finish = self._finish(word, choice, event)
-        if type(finish) is Finish and (
-            "stop_reason" in part or "matched_stop" in part
-        ):  # vLLM and SGLang say which stop string it was
+        if type(finish) is Finish:  # vLLM and SGLang say which stop string it was
             finish.stop_sequence = as_text(part.get("stop_reason") or part.get("matched_stop")) or None
         return [finish]
 
