@@ -96,3 +96,23 @@ def test_vllm_reports_its_dead_core_in_the_stream():
     )
     talk = Talk(first, "de", engine=can_continue("vllm"))
     assert (talk.answer.text, talk.requests[1]["continue_final_message"]) == ("abcde", True)
+
+
+@pytest.mark.parametrize("constraint", [{"grammar": "root ::= .*"}, {"tool_choice": "required"}])
+def test_a_constrained_answer_does_not_go_on(constraint):
+    talk = Talk(dies_after("abc"), "de", engine=can_continue(), tools=TOOLS, **constraint)
+    assert "broke off" in talk.answer.error
+    assert len(talk.requests) == 1
+
+
+@pytest.mark.parametrize("prefill", ["Once "])
+def test_the_clients_prefill_survives(prefill):
+    messages = [{"role": "user", "content": "Tell."}, {"role": "assistant", "content": prefill}]
+    talk = Talk(dies_after("upon"), " a time", engine=can_continue(), messages=messages)
+    assert talk.requests[1]["messages"][1:] == [{"role": "assistant", "content": "Once upon"}]
+
+
+def test_a_refused_continuation_reports_the_first_break():
+    talk = Talk(dies_after("abc"), (400, {"error": {"message": "No prefill here"}}), engine=can_continue())
+    assert talk.answer.text == "abc"
+    assert "broke off" in talk.answer.error

@@ -1,5 +1,6 @@
 import json
 
+import jsonschema
 import pytest
 
 from proxy.exchange.engine_info import EngineInfo
@@ -159,3 +160,56 @@ def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
 
 def test_an_apology_in_place_of_a_strict_call_is_no_cure():
     assert strict_talk(hermes("tides"), "Sorry, which port?", GOOD).answer.calls == TIDES
+
+
+def test_there_is_none_after_a_delivered_call():
+    parser_error = speech.sse({"error": {"message": "error parsing tool call"}})
+    called = speech.chat_chunk({"role": "assistant"} | call('{"port": "Brest"}', "tides", "a", type="function"))
+    assert len(Talk(called + parser_error, GOOD, tools=TOOLS).requests) == 1
+
+
+def test_a_second_answer_that_is_cut_off_is_not_taken():
+    cut_off = b"".join(speech.events("chat", ["It is 4"], cut=True))
+    assert Talk("", cut_off).answer.text == ""
+
+
+def test_a_refused_constraint_is_tried_without():
+    def engine(request):
+        if "response_format" in request:
+            return 400, {"error": {"message": "No."}}
+        return GOOD if request["messages"][1:] else hermes("tides")
+
+    assert strict_talk(engine, engine=EngineInfo("vllm")).answer.calls == TIDES
+
+
+def test_a_contract_is_kept_with_second_try_off():
+    assert strict_talk(hermes("tides"), GOOD, rule={"repairs": {"second_try": False}}).answer.calls == TIDES
+
+
+def test_a_strict_tools_reference_resolves_in_the_constraint():
+    schema = SCHEMA | {"properties": {"port": {"$ref": "#/$defs/Port"}}, "$defs": {"Port": {"type": "string"}}}
+    tools = [{"type": "function", "function": {"name": "tides", "parameters": schema, "strict": True}}]
+    talk = Talk(hermes("tides"), GOOD, request=speech.request("chat") | {"tools": tools}, engine=EngineInfo("vllm"))
+    constraint = jsonschema.Draft202012Validator(talk.requests[1]["response_format"]["json_schema"]["schema"])
+    assert constraint.is_valid({"name": "tides", "arguments": {"port": "Brest"}})
+    assert not constraint.is_valid({"name": "tides", "arguments": {"port": 1}})
+
+
+def test_reasoning_that_loops_after_content_is_not_cut():
+    loop = [{"reasoning_content": "Wait, let me check that again. "}] * 400
+    talk = Talk(speech.chat_stream({"content": "So."}, *loop, {"content": " Yes."}))
+    assert talk.answer.text == "So. Yes."
+    assert len(talk.requests) == 1
+
+
+def test_a_whole_answer_that_loops_keeps_its_usage():
+    looping = json.loads(speech.whole("chat", "", cut=True))
+    looping["choices"][0]["message"]["reasoning_content"] = "Wait, let me check that again. " * 400
+    assert Talk(looping, "It is 42.", stream=False).answer.usage == (3, 10)
+
+
+def test_a_call_that_was_drafted_in_cut_off_reasoning_stays_text():
+    draft = b"".join(speech.events("chat", [f"I might do this.\n{GOOD}"], cut=True))
+    answer = Talk(draft, model="deepseek-ai/DeepSeek-R1", tools=TOOLS).answer
+    assert answer.calls == []
+    assert GOOD in answer.text + answer.reasoning
