@@ -146,7 +146,8 @@ def check(file: Path, model: str | None) -> None:
 def doctor(context: click.Context, url: str, model: str | None, config: Path | None, as_json: bool) -> None:
     """Probe an engine for faults. Its key, if any, comes from WIREMEND_UPSTREAM_KEY.
 
-    Exit status: 0 if all is fine or mended, 1 if a fault is not mendable, 2 if the engine could not be probed.
+    Exit status: 0 if all is fine or mended, 1 if a fault is not mendable or no agent would work, 2 if the engine could
+    not be probed.
     """
     from proxy.diagnosis.doctor_report import run_doctor
 

@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from proxy.agents.setups import SETUPS, Endpoint
+from proxy.agents.setups import SETUPS, Endpoint, Invocation
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
 from proxy.diagnosis.agents import AGENTS, Agent
@@ -42,21 +42,27 @@ async def run_agent(
     async with listening(settings, path, load, Log(descriptor)) as server:
         _say(f"wiremend is at {server.url} (inspector: /_wiremend/ui). Its log is {log_path}.")
         endpoint = await _find_endpoint(server, agent, model, next(iter(settings.client_keys), "unused"))
-        setup = SETUPS[name](endpoint, os.environ)
-        hidden = {
-            *settings.key_variables,
-            "WIREMEND_UPSTREAM_KEY",
-            "WIREMEND_API_KEYS",
-        }  # from a model that runs commands
-        environment = {key: value for key, value in os.environ.items() if key not in hidden} | setup.environment
-        environment["NO_PROXY"] = environment["no_proxy"] = ",".join(
-            filter(None, (os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), "127.0.0.1"))
-        )
-        process = await asyncio.create_subprocess_exec(program, *setup.arguments, *arguments, env=environment)
-        loop.add_signal_handler(signal.SIGINT, lambda: None)  # Ctrl-C is the agent's, which gets it from the terminal
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, _pass_on, process, number)
-        status = await process.wait()
+        with tempfile.TemporaryDirectory(prefix="wiremend-") as scratch:
+            given = Invocation(arguments, _inherited_environment(settings))
+            return await _run(program, SETUPS[name](endpoint, given, Path(scratch)))
+
+
+def _inherited_environment(settings: Settings) -> dict[str, str]:
+    """Our keys are left out, since the model runs commands."""
+    hidden = {*settings.key_variables, "WIREMEND_UPSTREAM_KEY", "WIREMEND_API_KEYS"}
+    environment = {name: value for name, value in os.environ.items() if name not in hidden}
+    unproxied = environment.get("NO_PROXY") or environment.get("no_proxy")
+    environment["NO_PROXY"] = environment["no_proxy"] = f"{unproxied},127.0.0.1" if unproxied else "127.0.0.1"
+    return environment
+
+
+async def _run(program: str, invocation: Invocation) -> int:
+    loop = asyncio.get_running_loop()
+    process = await asyncio.create_subprocess_exec(program, *invocation.arguments, env=dict(invocation.environment))
+    loop.add_signal_handler(signal.SIGINT, lambda: None)  # Ctrl-C is the agent's, which gets it from the terminal
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, _pass_on, process, number)
+    status = await process.wait()
     return status if status >= 0 else 128 - status
 
 

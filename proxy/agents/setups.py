@@ -1,12 +1,18 @@
-"""Points each agent at the proxy, by arguments and variables alone, so that none of the user's files changes."""
+"""Points each agent at the proxy, in a way that changes none of the user's files."""
 
 import json
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from proxy.config.loader import ConfigError
+from proxy.wire.codec import JsonObject, as_object
 
 _KEY_VARIABLE = "WIREMEND_AGENT_KEY"
+_CLAUDES_OTHER_WAYS_IN = (
+    *("ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"),
+    *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
+)
 _MOST_OUTPUT = 32_000
 _ASSUMED_CONTEXT = 131_072  # opencode needs a figure; an overflow makes it compact all the same
 
@@ -23,38 +29,65 @@ class Endpoint(NamedTuple):
         return min(_MOST_OUTPUT, (self.context_size or _ASSUMED_CONTEXT) // 4)
 
 
-class Setup(NamedTuple):
+class Invocation(NamedTuple):
+    """How an agent is started."""
+
     arguments: list[str]
-    environment: dict[str, str]
+    environment: Mapping[str, str]
 
 
-def _claude(to: Endpoint, environment: Mapping[str, str]) -> Setup:
+def _claude(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     models = ("MODEL", "DEFAULT_OPUS_MODEL", "DEFAULT_SONNET_MODEL", "DEFAULT_HAIKU_MODEL")
-    own = {f"ANTHROPIC_{name}": to.model for name in models} | {
-        "ANTHROPIC_BASE_URL": to.url,
-        "CLAUDE_CODE_SUBAGENT_MODEL": to.model,
-    }
-    own |= {"ANTHROPIC_API_KEY": "", **{f"CLAUDE_CODE_USE_{cloud}": "" for cloud in ("BEDROCK", "VERTEX", "FOUNDRY")}}
+    own = {f"ANTHROPIC_{name}": to.model for name in models}
+    own |= {"CLAUDE_CODE_SUBAGENT_MODEL": to.model, "ANTHROPIC_BASE_URL": to.url, "ANTHROPIC_AUTH_TOKEN": to.key}
+    own |= dict.fromkeys(_CLAUDES_OTHER_WAYS_IN, "")
     if to.context_size:
-        own |= {
-            "CLAUDE_CODE_MAX_CONTEXT_TOKENS": str(to.context_size),
-            "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(to.output_limit),
-        }
-    # The `env` of a settings file beats the environment, and `--settings` beats the user's files.
-    return Setup(["--settings", json.dumps({"env": own})], own | {"ANTHROPIC_AUTH_TOKEN": to.key})
+        own["CLAUDE_CODE_MAX_CONTEXT_TOKENS"] = str(to.context_size)
+        own["CLAUDE_CODE_MAX_OUTPUT_TOKENS"] = str(to.output_limit)
+    # A settings file beats the environment, and `--settings` beats the user's files. Only the last one counts.
+    arguments, users = _without_settings(given.arguments)
+    settings = users | {"env": as_object(users.get("env")) | own, "apiKeyHelper": ""}
+    file = scratch / "settings.json"  # on the command line, every local user could read the key
+    file.write_text(json.dumps(settings), "utf-8")
+    return Invocation(["--settings", str(file), *arguments], {**given.environment, **own})
 
 
-def _codex(to: Endpoint, environment: Mapping[str, str]) -> Setup:
+def _without_settings(arguments: list[str]) -> tuple[list[str], JsonObject]:
+    """Take the user's own `--settings` out, and return what they hold."""
+    kept: list[str] = []
+    settings: JsonObject = {}
+    words = iter(arguments)
+    for word in words:
+        flag, equals, value = word.partition("=")
+        if word == "--":
+            kept += [word, *words]
+        elif flag == "--settings":
+            settings = _read_settings(value if equals else next(words, ""))
+        else:
+            kept.append(word)
+    return kept, settings
+
+
+def _read_settings(value: str) -> JsonObject:
+    try:
+        text = value if value.lstrip().startswith("{") else Path(value).read_text("utf-8-sig")
+        return dict(json.loads(text))
+    except (OSError, ValueError, TypeError) as error:
+        raise ConfigError(f"--settings is neither a JSON object nor a file that holds one: {error}") from None
+
+
+def _codex(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     provider = {"name": "wiremend", "base_url": f"{to.url}/v1", "wire_api": "responses", "env_key": _KEY_VARIABLE}
     values = {"model": to.model, "model_provider": "wiremend", "model_context_window": to.context_size}
     values |= {f"model_providers.wiremend.{key}": value for key, value in provider.items()}
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value)
-    return Setup([word for pair in pairs for word in ("-c", pair)], {_KEY_VARIABLE: to.key})
+    own = [word for pair in pairs for word in ("-c", pair)]
+    return Invocation([*own, *given.arguments], {**given.environment, _KEY_VARIABLE: to.key})
 
 
-def _opencode(to: Endpoint, environment: Mapping[str, str]) -> Setup:
+def _opencode(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     try:
-        users = dict(json.loads(environment.get("OPENCODE_CONFIG_CONTENT") or "{}"))
+        users = dict(json.loads(given.environment.get("OPENCODE_CONFIG_CONTENT") or "{}"))
     except (ValueError, TypeError):
         raise ConfigError("OPENCODE_CONFIG_CONTENT is not a JSON object.") from None
     provider = {
@@ -64,10 +97,11 @@ def _opencode(to: Endpoint, environment: Mapping[str, str]) -> Setup:
     }
     own = dict.fromkeys(("model", "small_model"), f"wiremend/{to.model}")
     config = users | own | {"provider": users.get("provider", {}) | {"wiremend": provider}}
-    return Setup([], {"OPENCODE_CONFIG_CONTENT": json.dumps(config), _KEY_VARIABLE: to.key})
+    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(config), _KEY_VARIABLE: to.key}
+    return Invocation(given.arguments, {**given.environment, **variables})
 
 
-SETUPS: dict[str, Callable[[Endpoint, Mapping[str, str]], Setup]] = {
+SETUPS: dict[str, Callable[[Endpoint, Invocation, Path], Invocation]] = {
     "claude": _claude,
     "codex": _codex,
     "opencode": _opencode,

@@ -36,7 +36,9 @@ async def run_doctor(settings: Settings, model: str | None, *, as_json: bool) ->
         print(json.dumps(asdict(diagnosis), indent=2))
     else:
         _print(diagnosis, Console(highlight=False))
-    return int(any(finding.verdict is Verdict.NOT_MENDABLE for finding in diagnosis.checks))
+    has_fault = any(finding.verdict is Verdict.NOT_MENDABLE for finding in diagnosis.checks)
+    has_working_agent = any(finding.verdict in (Verdict.FINE, Verdict.MENDED) for finding in diagnosis.agents)
+    return 1 if has_fault or not has_working_agent else 0
 
 
 def _print(diagnosis: Diagnosis, console: Console) -> None:

@@ -192,7 +192,6 @@ class Attempt:
     def _look_at_first(self, event: Event) -> None:
         if self._reply is None:
             return
-        self._reply.has_ids |= self._framer is not None and self._framer.has_ids
         if self.request.api is COMPLETIONS:  # without /v1, llama-server answers this path in its own shape
             first = codec.as_object(event.value[0] if type(event.value) is list and event.value else event.value)
             if "content" in first and "choices" not in first:

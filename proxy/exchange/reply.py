@@ -27,7 +27,6 @@ class Reply:
         self.whole: Whole | None = None
         self.failure: Failure | None = None
         self.has_begun = False  # bytes of a stream have gone out, so its status is 200
-        self.has_ids = False  # SSE `id` lines are among them
         self._context = context
         self._streams = context.request.stream
 
@@ -50,8 +49,8 @@ class Reply:
 
     def keep_alive(self) -> None:
         if not self.encoder.write_keep_alive():
-            # OpenAI's Python SDK throws on a comment for as long as an event id is set.
-            self.encoder.events.append(Event(None, b"id:\n: keep-alive\n\n" if self.has_ids else b": keep-alive\n\n"))
+            # A blank line after it would make an event with no data, which some clients die of.
+            self.encoder.events.append(Event(None, b": keep-alive\n"))
 
     def finish(self, held: list[Batch], status: int, engines_body: bytes | None) -> None:
         """`engines_body` is a whole response in the client's protocol, which will do if it needed no repair."""

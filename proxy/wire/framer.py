@@ -29,7 +29,7 @@ _NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
 
 class Framer:
     def __init__(self, style: Style, model: str, limit: int) -> None:
-        self.has_ids = False
+        self._has_ids = False
         self._style = style
         self._model = model
         self._escapes_separators = style is Style.NDJSON
@@ -149,7 +149,7 @@ class Framer:
             self._payload.add(text if bare else value)
         elif key in (b"id", b"retry"):
             self._id_lines = self._id_lines + text + b"\n" if len(self._id_lines) < _LONGEST_IDS else self._id_lines
-            self.has_ids |= key == b"id"
+            self._has_ids |= key == b"id"
         elif key:
             self._payload = self._payload or Payload(self._model)
             self._payload.values.append(Signal.UNREADABLE)
@@ -161,7 +161,7 @@ class Framer:
         self._raw, self._payload, self._name, self._misframed, self._bare = bytearray(), None, None, False, False
         if payload is None:
             # After an `id`, a block with no data makes OpenAI's Python SDK throw.
-            if misframed or name is not None or self._style is Style.NDJSON or self.has_ids:
+            if misframed or name is not None or self._style is Style.NDJSON or self._has_ids:
                 self._events.append(Event(Signal.NOISE, raw, None, ("framing",)))
             else:
                 self._events.append(Event(Signal.COMMENT, raw))

@@ -83,3 +83,9 @@ def test_discovery_keeps_gemma_4s_reasoning_after_a_tool_result():
             chat_template_kwargs={"enable_thinking": True},
         )
         assert (answer.reasoning, answer.text) == ("Hm.", "Yes.")
+
+
+@pytest.mark.parametrize("element", ["td", "th", "li", "kbd", 'td class="token"'])
+def test_a_token_in_an_html_element_is_text(element):
+    text = f"<table>\n<{element}><|im_end|></{element.split()[0]}>\n</table>\n\nThat is it."
+    assert says(text).text == text

@@ -99,3 +99,16 @@ def test_a_name_that_fits_two_tools_is_not_guessed_at():
 
 async def test_a_remote_reference_is_never_fetched(engine):
     assert (violation(1, {"$ref": f"{engine.url}/schema"}), engine.received) == (None, [])
+
+
+@pytest.mark.parametrize(("function", "parameter"), [("run>", "cmd"), ("run", "cmd>")])
+def test_an_opening_tag_may_lack_its_bracket(function, parameter):
+    text = (
+        f"<tool_call>\n<function={function}\n<parameter={parameter}\nls > out\n</parameter>\n</function>\n</tool_call>"
+    )
+    assert says(text, model="Qwen3-Coder", tools={"run": {"cmd": "string"}}).calls == [("run", {"cmd": "ls > out"})]
+
+
+def test_but_not_after_a_name_that_the_tool_does_not_have():
+    text = "<tool_call>\n<function=run>\n<parameter=cmd ls\n-l\n</parameter>\n</function>\n</tool_call>"
+    assert says(text, model="Qwen3-Coder", tools={"run": {"cmd": "string"}}).calls == []

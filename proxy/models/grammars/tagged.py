@@ -5,7 +5,7 @@ A value never keeps the format's own tags by accident: where it might, the call 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -28,9 +28,11 @@ class _Parameter(NamedTuple):
 
 def read_tagged(attempt: Attempt) -> Reading[ParsedCall]:
     cursor, row = attempt.cursor, attempt.format
-    name, attributes = (
-        (yield from _head(cursor, row.call)) if row.call.name_end else ((yield from attempt.read_name()), {})
-    )
+    attributes: dict[str, str] = {}
+    if row.call.name_end:
+        name, attributes = yield from _head(cursor, row.call, attempt.tools)
+    else:
+        name = yield from attempt.read_name()
     shape = Shape(attempt.named(name))
     if "/" in attributes:
         return attempt.call("{}")
@@ -66,7 +68,7 @@ def _next_parameter(attempt: Attempt, shape: Shape) -> Reading[tuple[str, dict[s
             return None
         yield from cursor.accept(*[tag.open] * (not row.nested))
     attempt.committed = True
-    key, attributes = yield from _head(cursor, tag)
+    key, attributes = yield from _head(cursor, tag, shape.keys())
     if tag.value or len(tag.name_end[0]) > len('">\n'):  # a whole tag, and no part of a value
         yield from cursor.accept(*tag.name_end)
     if tag.skip and (yield from cursor.accept(tag.skip[0])):
@@ -94,8 +96,11 @@ def _key_without_opener(cursor: Cursor, row: Format, shape: Shape) -> Reading[bo
     return True
 
 
-def _head(cursor: Cursor, tag: Tag) -> Reading[tuple[str, dict[str, str]]]:
-    """Read the rest of an opening tag. Return the name that it gives, and its attributes."""
+def _head(cursor: Cursor, tag: Tag, known: Container[str] = ()) -> Reading[tuple[str, dict[str, str]]]:
+    """Read the rest of an opening tag. Return the name that it gives, and its attributes.
+
+    After a `known` name, the end of the line does for a `>` that is missing.
+    """
     ends = (*tag.name_end, *filter(None, [tag.value]))
     pattern = _head_end(ends)
     while True:
@@ -106,7 +111,11 @@ def _head(cursor: Cursor, tag: Tag) -> Reading[tuple[str, dict[str, str]]]:
             ahead = cursor.text[end.start() : end.start() + LOOKAHEAD] if cursor.closed else "\n"
             if any(name_end.startswith(ahead) for name_end in ends):
                 yield from cursor.more()
-            raise Mismatch
+            name, attributes = _name_in(cursor.text[cursor.at : end.start()], tag)
+            if end[0] != "\n" or name not in known or ends[0] != ">":
+                raise Mismatch
+            cursor.at = end.start()
+            return name, attributes
         if not end:
             if len(cursor.text) - cursor.at >= LOOKAHEAD:
                 raise Mismatch

@@ -40,6 +40,8 @@ def judge_markup(position: Position, *, shows_markup: bool) -> Standing:
     is_shown = position.on_shown_line or position.last_words.endswith(SHOWN_MARKUP) or position.tail.endswith("\\")
     if is_shown or position.in_json_string or (position.fence and position.fence_is_empty):
         return Standing.TEXT
+    if position.after_disclaimer:
+        return Standing.TEXT
     if position.at_line_start:
         if position.indent >= 2:
             return Standing.TEXT if position.is_introduced else Standing.IF_LAST

@@ -7,19 +7,22 @@ places however the text was cut, and so do the scans.
 import re
 import unicodedata
 
+from proxy.repairs.text import lead_ins
+
 SHOWN_MARKUP = "\ufffc"  # stands for markup that stayed text, whose own quotes must not count
 _LEAKED = "\u2029"  # stands for a call or a dropped token, after which a sentence is over
 
 _LINE_HEAD, _TAIL = 64, 16
 _BULLET = r"(?:[-*+•]|\d{1,9}[.)])[ \t]+"
 _FENCE = re.compile(rf"[ \t>]*(?:{_BULLET})?(`{{3,}}(?=[^`]*\Z)|~{{3,}}(?![^\s\w]))(.*)")
+_ELEMENTS = ("code", "pre", "blockquote", "td", "th", "li", "dt", "dd", "kbd", "samp", "tt", "span", "strong", "em")
+_CLOSERS = {f"<{name}": f"</{name}>" for name in _ELEMENTS} | {"<!--": "-->"}
 # What outlasts a blank line: HTML that Markdown takes as a block, and Python's long strings.
-_CLOSERS = {"<code": "</code>", "<pre": "</pre>", "<blockquote": "</blockquote>", "<!--": "-->"}
 _LONG_LASTING = ("</pre>", "</blockquote>", "-->", '"""', "'''")
 _TYPOGRAPHIC = "“”„‟«»「」『』"  # languages pair these differently, so any one ends a quotation that another began
 _INLINE = re.compile(
     rf"""\\[^<-]|`+|\"{{3}}|'{{3}}|["'‘’{_TYPOGRAPHIC}]|\{{[{{%]"""
-    rf"|<(?:code|pre|blockquote)(?![^\s>])|<!--|{'|'.join(_CLOSERS.values())}"
+    rf"|<(?:{'|'.join(_ELEMENTS)})(?![^\s>])|<!--|{'|'.join(_CLOSERS.values())}"
 )
 _OPENS_ASCII_QUOTE = re.compile(r"(?:\A|[\s(\[{=:,+*])[fFrRbB]{0,2}\Z")
 _JSON_QUOTE = re.compile(r'\\.|"', re.S)
@@ -42,6 +45,7 @@ class Position:
     tail = ""  # the last characters
     last_words = ""  # the last characters before any white space at the end
     fence_is_empty = False
+    _recent = ""  # a longer tail, for the last clause
     _nested_fences = 0
     _has_earlier_line = False
     _line_length = 0
@@ -94,6 +98,11 @@ class Position:
     def after_colon(self) -> bool:
         return self.last_words.rstrip("*_").endswith((":", "："))
 
+    @property
+    def after_disclaimer(self) -> bool:
+        """The last clause calls what follows a sample, or declines it."""
+        return lead_ins.disowns_what_follows(self._recent.rstrip())
+
     def note_leak(self) -> None:
         if self.unread or self.last_words:
             self.unread.append(_LEAKED)
@@ -101,6 +110,7 @@ class Position:
     def catch_up(self) -> None:
         text = "".join(self.unread)
         self.unread.clear()
+        self._recent = (self._recent + text[-lead_ins.LONGEST :])[-lead_ins.LONGEST :]
         if self._reads_json:
             self.in_json_string ^= _JSON_QUOTE.findall(text).count('"') % 2 == 1
         *lines, last = text.split("\n")
