@@ -9,7 +9,7 @@ export CMAKE_ARGS
 # pip would take a cached CPU wheel for a CUDA one, so that has a cache of its own.
 CUDA_CACHE := $(if $(HAS_CUDA),--cache-dir "$(HOME)/.cache/pip-cuda")
 
-.PHONY: run test lint bench accuracy kills soak fuzz false-repairs schema
+.PHONY: run test lint bench accuracy arrival kills soak fuzz false-repairs schema
 
 run: .venv/.engine
 	$(BIN)/wiremend serve $(ARGS)
@@ -31,6 +31,9 @@ bench: .venv/.rigs .peers/bin/python
 accuracy: .venv/.dev .venv/.engine
 	$(BIN)/pip install -q --no-deps bfcl-eval==2026.3.23
 	$(BIN)/python -m bench.accuracy $(ARGS)
+
+arrival: .venv/.dev .venv/.engine .engines/mlx .engines/vllm
+	$(BIN)/python -m bench.arrival $(ARGS)
 
 kills: .venv/.dev
 	$(BIN)/python -m bench.kills $(ARGS)
@@ -63,3 +66,10 @@ $(BIN)/python:
 .peers/bin/python:
 	$(PYTHON) -m venv .peers
 	.peers/bin/pip install tensorzero
+
+.engines/vllm:
+	.ci/install-vllm
+
+.engines/mlx:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install 'mlx[cpu]' mlx-lm

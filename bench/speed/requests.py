@@ -10,11 +10,11 @@ from functools import partial
 import orjson
 
 from bench.speed.agent_requests import agent_request
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from proxy.exchange.exchange import Exchange
 from proxy.protocols.apis import APIS
 from proxy.repairs.profile import Profile
-from proxy.repairs.request.quirks import Quirk
+from proxy.repairs.request.limitations import Quirk
 from proxy.wire.request_text import parse_request
 from tests.support import speech
 
@@ -36,9 +36,9 @@ def ratio(work, bare):
 def row(endpoint, turns):
     body, cells = speech.dump(agent_request(endpoint, turns)), []
 
-    def start(protocol, lessons):
+    def start(protocol, limitations):
         exchange = Exchange(APIS[endpoint], parse_request(body), body)
-        exchange.start(Profile(protocol=protocol), EngineInfo(lessons=lessons))
+        exchange.start(Profile(protocol=protocol), EngineInfo(limitations=limitations))
 
     for way in WAYS.values():
         cells.append(f"{ratio(partial(start, *way), lambda: orjson.dumps(orjson.loads(body))):.1f}")

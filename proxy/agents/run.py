@@ -15,7 +15,7 @@ from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
 from proxy.diagnosis.agents import AGENTS, Agent
 from proxy.diagnosis.terminal import printable
-from proxy.engines.identify import context_size, identify
+from proxy.engines.identify import describe, identify
 from proxy.engines.prober import TROUBLE, Prober
 from proxy.gateway.log import Log
 from proxy.gateway.main import Listening, listening
@@ -78,9 +78,10 @@ async def _find_endpoint(server: Listening, agent: Agent, model: str | None, key
         async with routing.lease(route.target):
             target, served = route.target, route.rename or model
             headers = {"Authorization": f"Bearer {target.key}"} if target.key else {}
-            identity = await identify(Prober(session, await target.base_url(), headers, target.options), served)
+            prober = Prober(session, await target.base_url(), headers, target.options)
+            described = await describe(prober, await identify(prober, served), served, is_local=True)
             running = target.engine and target.engine.running
-            size = await context_size(identity, served) or (running.context_size if running else None)
+            size = described.usable_context(route.rule.max_context) or (running.context_size if running else None)
     except Failure as failure:
         raise ConfigError(failure.message) from None
     except TROUBLE as error:
@@ -91,8 +92,9 @@ async def _find_endpoint(server: Listening, agent: Agent, model: str | None, key
         f"{agent.title} will use {model}, "
         + (f"with a context of {size} tokens." if size else "whose context size is unknown.")
     )
-    if warning := agent.too_small(size, is_ollama=identity.kind == "ollama"):
-        _say(warning)
+    for warning in (described.identity.warning, agent.too_small(size, can_grow=described.engine.growth is not None)):
+        if warning:
+            _say(warning)
     return Endpoint(server.url, key, model, size)
 
 

@@ -54,12 +54,19 @@ def build_profile(catalog: Catalog, rule: Rule, model: str, info: ModelInfo | No
         off=frozenset(repair for repair, is_on in rule.repairs.items() if not is_on),
         prefill_is_certain=bool(rule.reasoning_prefilled or (info.prompts and opens_by_default)),
         missing_finish=rule.missing_finish,
-        reasoning_field=rule.reasoning_field,
+        reasoning_field=_reasoning_field(rule, info),
+        max_context=rule.max_context,
         protocol=rule.protocol,
         retries=rule.retries,
         held_limit=limits.held_characters,
         event_limit=limits.event_bytes,
     )
+
+
+def _reasoning_field(rule: Rule, info: ModelInfo) -> str:
+    if "reasoning_field" in rule.model_fields_set:
+        return rule.reasoning_field
+    return info.reasoning_field or rule.reasoning_field
 
 
 def _discovered_tokens(catalog: Catalog, family: Family, info: ModelInfo) -> tuple[set[str], set[str], set[str]]:

@@ -196,6 +196,8 @@ class Rule(Destination):
     """Whether requests go to the engine's chat endpoint when need be, always, or never."""
     retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
     """How often to ask again for a turn that is of no use. 0 also turns resuming off."""
+    max_context: Count = 65536
+    """How far the context may grow, on an engine that takes its size from each request."""
     repairs: dict[Repair, bool] = {}
     """Repairs to turn off, such as `{reasoning: false}`."""
     request: RequestEdits | None = None
@@ -239,6 +241,8 @@ class Timeouts(Row):
     """Silence toward a streaming client before each keep-alive."""
     restart: Annotated[float, Field(ge=0)] = 120
     """How long requests wait for an upstream that has answered before and is now down."""
+    document: Seconds = 30
+    """To read one PDF. Past it, the model gets a note in place of the text."""
     drain: Annotated[float, Field(ge=0)] = 25
     """After SIGTERM, before the remaining streams end with an error."""
 

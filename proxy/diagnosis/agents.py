@@ -23,12 +23,12 @@ class Agent:
     api: Api
     sample: JsonObject  # a second turn, with marked words
 
-    def too_small(self, context_size: int | None, *, is_ollama: bool) -> str | None:
+    def too_small(self, context_size: int | None, *, can_grow: bool) -> str | None:
         if context_size is None or context_size > self.first_request_tokens:
             return None
         remedy = (
-            "Ollama drops the rest in silence. Raise OLLAMA_CONTEXT_LENGTH"
-            if is_ollama
+            "Use a model with a longer one, or raise the rule max_context"
+            if can_grow
             else "Start the engine with a larger one"
         )
         return (

@@ -13,22 +13,27 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from proxy.backends.engine_info import EngineInfo
+from proxy.exchange.adjustments import Adjustments
 from proxy.exchange.attempt import Attempt
-from proxy.exchange.engine_info import EngineInfo, Question
+from proxy.exchange.client_request import ClientRequest
 from proxy.exchange.exchange import Exchange
+from proxy.exchange.prepare import EngineRequest, prepare
 from proxy.protocols.apis import APIS, Api
-from proxy.repairs.names import Span
+from proxy.repairs.names import Repair, Span
 from proxy.repairs.profile import Profile
+from proxy.repairs.request.media import PdfTexts
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Style
-from proxy.wire.failure import Failure
+from proxy.wire.failure import Failure, engine_failure
 
-VERSION = 2
+VERSION = 3
 LARGEST = 16 << 20
 
 _EVENTS = {Style.SSE: re.compile(rb".*?\n\r?\n|.+", re.S), Style.NDJSON: re.compile(rb".*\n|.+")}
 _STEP_OVERHEAD = 256
+_APIS_BY_PATH = {api.path: api for api in APIS.values()}
 
 
 @dataclass(slots=True)
@@ -63,7 +68,7 @@ class RecordingExchange(Exchange):
         self._is_inside_step = False
 
     def start(self, profile: Profile, engine: EngineInfo) -> bytes:
-        as_they_were = replace(profile, plain_answers=set(profile.plain_answers)), replace(engine)
+        as_they_were = replace(profile, plain_answers=set(profile.plain_answers)), replace(engine, refusals=frozenset())
         return self._step("start", as_they_were, b"", lambda: Exchange.start(self, profile, engine))
 
     def begin(self, status: int) -> bytes:
@@ -153,19 +158,41 @@ class RecordingExchange(Exchange):
         return sent
 
 
+class _ReplayedExchange(RecordingExchange):
+    """It sends the recorded requests, so that their responses fit even if this release would ask otherwise."""
+
+    def __init__(self, capture: JsonObject) -> None:
+        body = capture["request"].encode()
+        request = as_object(codec.loads_request(body))
+        super().__init__(_APIS_BY_PATH[capture["endpoint"]], request, body, capture["seed"], capture["time"], 1 << 40)
+        self.as_sent = unpack(capture["request_as_sent"]) if capture.get("request_as_sent") else None
+        self._recorded = iter(capture.get("attempts", ()))
+        self._prepare = self._as_recorded
+
+    def _as_recorded(
+        self, client: ClientRequest, engine: EngineInfo, adjustments: Adjustments, pdfs: PdfTexts
+    ) -> EngineRequest:
+        request = prepare(client, engine, adjustments, pdfs)
+        if (recorded := next(self._recorded, None)) is None:
+            return request
+        api = _APIS_BY_PATH[recorded["endpoint"]]
+        body = self.request.body if recorded["request"] is None else recorded["request"].encode()
+        streams = api.form.read(as_object(codec.loads_request(body))).stream
+        return replace(request, api=api, body=body, streams=streams, repairs=tuple(map(Repair, recorded["repairs"])))
+
+
 def replay_capture(capture: JsonObject) -> RecordingExchange:
     """Raises ValueError, LookupError or TypeError on a damaged capture."""
-    if capture["wiremend_capture"] != VERSION:
-        raise ValueError(
-            f"it has format version {capture['wiremend_capture']}, and this wiremend reads up to {VERSION}"
-        )
-    api, body = {api.path: api for api in APIS.values()}[capture["endpoint"]], capture["request"].encode()
-    exchange = RecordingExchange(
-        api, as_object(codec.loads_request(body)), body, capture["seed"], capture["time"], largest=1 << 40
-    )
-    exchange.as_sent = unpack(capture["request_as_sent"]) if capture.get("request_as_sent") else None
+    if (version := capture["wiremend_capture"]) != VERSION:
+        raise ValueError(f"it has format version {version}, and this wiremend reads up to {VERSION}")
+    exchange = _ReplayedExchange(capture)
     for step in capture["steps"]:
         _play(exchange, step["action"], step["argument"], unpack(step["engine"]))
+    while exchange.step and capture.get("complete"):  # this release would have asked once more
+        if isinstance(exchange.step, Attempt):
+            exchange.broke_off(engine_failure("not_recorded", "The capture holds no response to this."), was_sent=False)
+        else:
+            exchange.answer_question({})
     return exchange
 
 
@@ -175,8 +202,11 @@ def unpack(data: str | JsonObject) -> bytes:
 
 def _play(exchange: RecordingExchange, action: str, argument: Any, data: bytes) -> None:
     """A later release may take other steps than the recorded ones, so those that don't fit are passed over."""
-    if isinstance(exchange.step, Question):
-        exchange.answer_question(argument if action == "answer_question" else {})
+    if action == "answer_question" and _awaits_answer(exchange):
+        exchange.answer_question(argument)
+        return
+    while action not in ("keep_alive", "fail") and _awaits_answer(exchange):
+        exchange.answer_question({})
     match action, exchange.step:
         case "start", None:
             exchange.start(*_start_adapter().validate_python(argument))
@@ -192,6 +222,10 @@ def _play(exchange: RecordingExchange, action: str, argument: Any, data: bytes) 
             exchange.fail(Failure(**argument))
         case "keep_alive", _ if not exchange.is_done:
             exchange.keep_alive()
+
+
+def _awaits_answer(exchange: Exchange) -> bool:
+    return exchange.step is not None and not isinstance(exchange.step, Attempt)
 
 
 @cache

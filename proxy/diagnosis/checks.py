@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from enum import StrEnum
 
+from proxy.backends.registry import BACKENDS
 from proxy.diagnosis.trials import Trial, Trials
 from proxy.protocols.apis import APIS, CHAT, Api
 from proxy.repairs.names import Repair
@@ -113,10 +114,8 @@ def _markers(trial: Trial, trials: Trials) -> Finding:
             check, Verdict.MENDED, f"{' '.join(token for token in known if token in trial.heard)} leaks{runs_on}."
         )
     if _NEXT_TURN.search(trial.got.content):
-        detail = (
-            "The model runs into the next turn, and the engine hides the marker. "
-            "Start llama-server with --special, or let wiremend launch the engine."
-        )
+        advice = BACKENDS[trials.engine.kind].hidden_marker_advice
+        detail = f"The model runs into the next turn, and the engine hides the marker. {advice}"
         return Finding(check, Verdict.NOT_MENDABLE, detail)
     if trial.got.finish == "length":
         return Finding(check, Verdict.NOT_PROVOKED, "The answer did not end within its limit.")

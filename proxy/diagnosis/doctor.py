@@ -10,12 +10,11 @@ from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
 from proxy.diagnosis.agent_checks import check_agent
 from proxy.diagnosis.agents import AGENTS
-from proxy.diagnosis.checks import Finding, run_checks, short_answers
+from proxy.diagnosis.checks import Finding, Verdict, run_checks, short_answers
 from proxy.diagnosis.trials import Trials
 from proxy.engines.discovery import is_local
-from proxy.engines.identify import context_size, identify
+from proxy.engines.identify import describe, identify
 from proxy.engines.prober import Prober, Refused
-from proxy.engines.probes import engine_info, probe_engine, probe_model
 from proxy.engines.trust import request_options
 from proxy.protocols.apis import CHAT
 from proxy.wire.codec import as_objects, as_text
@@ -54,14 +53,11 @@ async def _diagnose(
     progress("Asking what it is")
     listed = next(iter(as_objects((await prober.ask("/v1/models")).get("data"))), {})
     model = model or as_text(listed.get("id")) or "default"
-    identity = await identify(prober, model)
-    engine = engine_info(identity, is_local=is_local(prober.url))
-    await probe_engine(identity, model, engine)
-    version = as_text(identity.info.get("build_info") or identity.info.get("version"))
-    profile = build_profile(
-        catalog_of(settings), settings.rule_for(model), model, await probe_model(identity, model), settings.limits
-    )
-    trials = Trials(prober, model, profile, engine)
+    described = await describe(prober, await identify(prober, model), model, is_local=is_local(prober.url))
+    identity = described.identity
+    rule = settings.rule_for(model)
+    profile = build_profile(catalog_of(settings), rule, model, described.model, settings.limits)
+    trials = Trials(prober, model, profile, described.engine)
     progress("Trying each endpoint")
     answers = await short_answers(trials)
     if CHAT not in answers or answers[CHAT].status >= 400:
@@ -69,12 +65,12 @@ async def _diagnose(
         raise ConfigError(
             f"{prober.url} does not answer {CHAT.path} for the model {model!r} (see --model): {refusal!r:.300}"
         )
-    findings = []
+    findings = [Finding("Release", Verdict.NOT_MENDABLE, identity.warning)] if identity.warning else []
     async for finding in run_checks(trials, answers):
         progress(finding.check)
         findings.append(finding)
     progress("Trying each agent's request")
-    size = await context_size(identity, model)
+    size = described.usable_context(rule.max_context)
     agents = [await check_agent(agent, trials, size) for agent in AGENTS.values()]
-    name, endpoints = f"{identity.kind} {version}".strip(), [api.path for api in answers]
+    name, endpoints = f"{identity.kind} {identity.version}".strip(), [api.path for api in answers]
     return Diagnosis(name, model, profile.family, list(profile.dialect.stop), endpoints, size, findings, agents)

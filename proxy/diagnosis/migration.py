@@ -1,7 +1,8 @@
-"""Brings a capture of format version 1 to version 2."""
+"""Brings a capture of an earlier format version to the present one."""
 
 from typing import Any
 
+from proxy.backends.llama_server import LlamaServer
 from proxy.repairs.names import REQUEST_REPAIRS, Repair
 from proxy.wire.codec import JsonObject
 
@@ -16,8 +17,27 @@ _NOT_IN_VERSION_1 = (
 
 
 def migrate(capture: JsonObject) -> JsonObject:
-    if capture["wiremend_capture"] != 1:
-        return capture
+    if capture["wiremend_capture"] == 1:
+        capture = _from_version_1(capture)
+    if capture["wiremend_capture"] == 2:
+        capture = _from_version_2(capture)
+    return capture
+
+
+def _from_version_2(capture: JsonObject) -> JsonObject:
+    steps = [
+        step | {"argument": _start_of_version_3(*step["argument"])} if step["action"] == "start" else step
+        for step in capture["steps"]
+    ]
+    return capture | {"wiremend_capture": 3, "steps": steps}
+
+
+def _start_of_version_3(profile: JsonObject, engine: JsonObject) -> list[JsonObject]:
+    kept = {key: value for key, value in engine.items() if key != "lessons"}
+    return [profile, kept | {"limitations": engine.get("lessons", [])}]
+
+
+def _from_version_1(capture: JsonObject) -> JsonObject:
     profile = dict(capture["profile"])
     off = [*profile.get("off", ()), *_NOT_IN_VERSION_1]
     off += [Repair.ERROR_SHAPE] if Repair.BROKEN_STREAM in off else []
@@ -25,7 +45,7 @@ def migrate(capture: JsonObject) -> JsonObject:
     if dialect := profile.get("dialect"):  # any residue could stand around words
         profile["dialect"] = dialect | {"wrappers": dialect.get("strip", [])}
     has_rescue = any(step["action"] == "rescue" and step["argument"] for step in capture["steps"])
-    steps = [_step("start", [profile, {"kind": "llama-server"} if has_rescue else {}])]
+    steps = [_step("start", [profile, {"kind": LlamaServer.name} if has_rescue else {}])]
     for old in capture["steps"]:
         steps += _steps_for(old)
         steps[-1]["client"] += old["client"]

@@ -5,6 +5,7 @@ import contextlib
 import re
 from dataclasses import dataclass, replace
 
+from proxy.backends.engine_info import EngineInfo
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
@@ -13,7 +14,6 @@ from proxy.diagnosis.migration import migrate
 from proxy.diagnosis.reading import read_response
 from proxy.diagnosis.transcript import clients_view
 from proxy.exchange.attempt import Attempt
-from proxy.exchange.engine_info import EngineInfo
 from proxy.exchange.exchange import Exchange
 from proxy.protocols.apis import APIS, Api, api_at, normal_path
 from proxy.repairs.names import REQUEST_REPAIRS

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 from proxy.diagnosis.capture import RecordedAttempt, RecordingExchange
 from proxy.diagnosis.reading import Reading, read_response
-from proxy.exchange.attempt import Ending
+from proxy.exchange.outcome import Ending
 from proxy.protocols.apis import Api
 from proxy.repairs.names import Span
 from proxy.wire import codec
@@ -66,7 +66,7 @@ def conversation(api: Api, body: bytes) -> JsonObject:
     """Return a request's messages, in chat form, with its tools' names and its other fields."""
     request = as_object(codec.loads_request(body.removeprefix(b"\xef\xbb\xbf")))
     try:
-        chat = api.to_chat(request).finished() if api.to_chat else request
+        chat = api.form.to_chat(request).finished() if api.form.has_chat_form else request
     except Failure:
         chat = {"messages": [{"role": key, "content": request[key]} for key in _CONVERSATION[:-1] if request.get(key)]}
     messages = as_objects(chat.get("messages")) or [{"role": "prompt", "content": request.get("prompt")}]
@@ -113,7 +113,7 @@ def _purpose(exchange: RecordingExchange, number: int) -> str:
     attempt = exchange.attempts[number].attempt
     if attempt.request.after_restart:
         return "after the engine came back"
-    if attempt.context is not exchange.context:
+    if attempt.is_second_try:
         return "a second try"
     if not number:
         return "the first request"

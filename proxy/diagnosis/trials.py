@@ -5,13 +5,15 @@ from dataclasses import dataclass, replace
 
 import aiohttp
 
+from proxy.backends.engine_info import EngineInfo
+from proxy.backends.questions import Question
 from proxy.diagnosis.capture import RecordingExchange
 from proxy.diagnosis.reading import Reading
 from proxy.diagnosis.replay import play
 from proxy.diagnosis.transcript import clients_view
 from proxy.engines.prober import TROUBLE, Prober
 from proxy.exchange.attempt import Attempt
-from proxy.exchange.engine_info import EngineInfo
+from proxy.exchange.prepare import EngineRequest
 from proxy.protocols.apis import Api
 from proxy.repairs.names import REQUEST_REPAIRS, Repair
 from proxy.repairs.profile import Profile
@@ -25,7 +27,7 @@ _TIMEOUT = 600  # the first request may have to load the model
 @dataclass(frozen=True)
 class Trial:
     status: int
-    sent: JsonObject  # the last request that went to the engine
+    chat_form: JsonObject  # of the last request that went to the engine
     repairs: set[Repair]
     failure: Failure | None
     heard: str  # the engine's text
@@ -67,17 +69,21 @@ class Trials:
             else:
                 answer = {}
                 with contextlib.suppress(*TROUBLE):
-                    answer = await self.prober.ask(*step)
+                    answer = await self.prober.answer(step) if isinstance(step, Question) else {}
                 exchange.answer_question(answer)
         last = exchange.attempts[-1].attempt if exchange.attempts else None
         turn = last.answer.turns.get(0) if last else None
         return Trial(
             last.status if last else 400,
-            codec.loads(last.request.body) if last else {},
+            _chat_form(last.request) if last and mends_request else {},
             set(exchange.tally),
             exchange.reply.failure,
-            (turn.content.received or "") if turn else "",
+            (turn.written_content or "") if turn else "",
             bool(turn and turn.calls.has_native),
             bool(turn and turn.thoughts),
             clients_view(exchange),
         )
+
+
+def _chat_form(request: EngineRequest) -> JsonObject:
+    return request.api.form.to_chat(codec.loads(request.body)).finished()

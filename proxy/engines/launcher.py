@@ -15,7 +15,6 @@ import aiohttp
 
 from proxy.config.profiles import WELL_KNOWN_ENDS
 from proxy.engines.gguf_metadata import read_metadata
-from proxy.engines.model_files import info_from_gguf
 from proxy.engines.presets import (
     Launch,
     LaunchError,
@@ -28,6 +27,7 @@ from proxy.engines.presets import (
 )
 from proxy.engines.process import Child
 from proxy.models.info import ModelInfo
+from proxy.models.metadata import info_from_gguf
 
 if TYPE_CHECKING:
     from proxy.engines.liveness import Liveness

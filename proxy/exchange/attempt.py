@@ -1,18 +1,19 @@
 """One request to the engine, and the reading of its response: bytes to events, to pieces, to the answer."""
 
-from collections.abc import Callable
-from enum import Enum, auto
 from itertools import takewhile
 
-from proxy.exchange.outgoing import EngineRequest
-from proxy.exchange.reply import Reply, Whole
+from proxy.exchange.adjustments import Adjustments
+from proxy.exchange.outcome import Ending, Outcome
+from proxy.exchange.prepare import EngineRequest
+from proxy.exchange.reply import Reply
+from proxy.exchange.resumed import Joint
 from proxy.protocols import errors
-from proxy.protocols.apis import COMPLETIONS, LLAMACPP
+from proxy.protocols.apis import api_that_answers
 from proxy.protocols.decoder import Decoder
-from proxy.repairs.answer import Answer, Batch, Vocabulary
+from proxy.repairs.answer import Answer
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import End, Error, Token, detach
+from proxy.repairs.pieces import Batch, End, Error, Token, detach
 from proxy.wire import codec
 from proxy.wire.events import Event, Signal, Style
 from proxy.wire.failure import Failure, engine_failure
@@ -21,24 +22,18 @@ from proxy.wire.framer import Framer
 _ENDINGS = frozenset((End, Error))
 
 
-class Ending(Enum):
-    WHOLE = auto()
-    HUNG_UP = auto()  # by us, since the model had ended its turn or was in a loop
-    REFUSED = auto()  # with a status that is no success
-    FAILED = auto()  # with an error in the response, or one of ours
-    BROKE_OFF = auto()
-    EMPTY = auto()  # it ended in good order, and held no answer
-    UNREACHABLE = auto()  # the request never left
-
-
 class Attempt:
+    """A request to send, and the reader of its response."""
+
     def __init__(
         self,
         request: EngineRequest,
         context: Context,
         answer: Answer,
         reply: Reply | None,
-        adapt: Callable[[Batch], None] | None = None,
+        joint: Joint | None = None,
+        *,
+        is_second_try: bool = False,
     ) -> None:
         """With a `reply`, the engine's events go to the client. Without one, only what they say counts."""
         self.request = request
@@ -52,8 +47,9 @@ class Attempt:
         self.events = 0  # the skimmer adds those that it takes
         self.decoder: Decoder = request.api.decoder(context, streams=request.streams)
         self.context = context
+        self.is_second_try = is_second_try
         self._reply = reply
-        self._adapt = adapt
+        self._joint = joint
         self._framer: Framer | None = None
         self._parts: list[bytes] = []
 
@@ -62,12 +58,8 @@ class Attempt:
         return self._reply is not None
 
     @property
-    def is_adapted(self) -> bool:
-        return self._adapt is not None
-
-    @property
-    def refusal(self) -> Whole | None:
-        return Whole(self.status, self.body or b"", is_engines=True) if self.ending is Ending.REFUSED else None
+    def is_resumed(self) -> bool:
+        return self._joint is not None
 
     @property
     def held(self) -> int:
@@ -134,6 +126,24 @@ class Attempt:
         if self.ending is None:
             self.failure, self.ending = failure, ending
 
+    def outcome(self, adjustments: Adjustments) -> Outcome:
+        assert self.ending
+        return Outcome(
+            adjustments,
+            self.request,
+            self.context,
+            self.answer,
+            self.ending,
+            self.status,
+            self.failure,
+            self.events,
+            self.decoder.has_other_output,
+            self.is_native,
+            self.body,
+            self.terminator,
+            self.error_event,
+        )
+
     def _read(self, events: list[Event]) -> Batch:
         """Return the last pieces, unless the response has ended."""
         answer, pieces = self.answer, []
@@ -159,8 +169,8 @@ class Attempt:
 
     def _detached(self, pieces: Batch) -> Batch:
         detach(pieces)
-        if self._adapt:
-            self._adapt(pieces)
+        if self._joint:
+            self._joint.fit(pieces)
         return pieces
 
     def _read_last(self, pieces: Batch) -> None:
@@ -176,7 +186,7 @@ class Attempt:
     def _read_signal(self, event: Event) -> None:
         if event.value is Signal.DONE:
             if self.answer.turns and self.request.api.style is Style.SSE:  # else the end of the body tells
-                is_own = self._reply is not None and self._reply.api.name in ("chat", "completions")
+                is_own = self._reply is not None and self._reply.api.ends_in_done
                 self.ending, self.terminator = Ending.WHOLE, event if is_own else None
         elif event.value is Signal.UNREADABLE and self.context.allows(Repair.JSON):
             raise engine_failure("unreadable_event", "The engine sent something that is not JSON and cannot be mended.")
@@ -192,13 +202,11 @@ class Attempt:
     def _look_at_first(self, event: Event) -> None:
         if self._reply is None:
             return
-        if self.request.api is COMPLETIONS:  # without /v1, llama-server answers this path in its own shape
-            first = codec.as_object(event.value[0] if type(event.value) is list and event.value else event.value)
-            if "content" in first and "choices" not in first:
-                self.decoder = LLAMACPP.decoder(self.context, streams=self.request.streams)
-                self._reply.switch(LLAMACPP)
-                encoder = self._reply.encoder
-                self.answer.switch(Vocabulary(encoder.finish_words, encoder.other_endings), encoder.write)
+        api = api_that_answers(self.request.api, event.value)
+        if api is not self.request.api:
+            self.decoder = api.decoder(self.context, streams=self.request.streams)
+            self._reply.switch(api)
+            self.answer.switch(self._reply.encoder.vocabulary, self._reply.encoder.write)
 
     def _new_framer(self, style: Style) -> Framer:
         return Framer(style, self.context.request.model, self.context.profile.event_limit)

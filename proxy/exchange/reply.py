@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from proxy.protocols.apis import Api
-from proxy.repairs.answer import Batch
 from proxy.repairs.context import Context
 from proxy.repairs.names import REQUEST_REPAIRS, Repair
+from proxy.repairs.pieces import Batch
 from proxy.wire import codec
 from proxy.wire.events import Event, encode
 from proxy.wire.failure import Failure

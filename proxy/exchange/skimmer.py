@@ -31,7 +31,7 @@ class Skimmer:
     def of(cls, attempt: Attempt, reply: Reply) -> "Skimmer | None":
         """Return None where no two events are alike: Ollama's tell the time, and those of Responses are numbered."""
         is_alike = attempt.request.api.style is Style.SSE and not (attempt.is_native and reply.encoder.numbers_events)
-        return cls(attempt, reply) if is_alike and attempt.is_streaming and not attempt.is_adapted else None
+        return cls(attempt, reply) if is_alike and attempt.is_streaming and not attempt.is_resumed else None
 
     def skim(self, data: bytes) -> bytes | None:
         """Take one event that fits the stencil, and return the client's bytes. With None, `feed` must have it."""

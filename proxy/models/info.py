@@ -29,6 +29,7 @@ class ModelInfo:
     prompts: dict[bool | None, str] = field(default_factory=dict)  # a rendered prompt for each thinking switch
     prompts_after_tool: dict[bool | None, str] = field(default_factory=dict)  # the same, after a tool's result
     engine_ends: frozenset[str] = frozenset()  # tokens at which the engine stops by itself
+    reasoning_field: str = ""  # in which the engine's own chat endpoint would give reasoning
 
     def completed_by(self, other: "ModelInfo") -> "ModelInfo":
         return ModelInfo(
@@ -41,6 +42,7 @@ class ModelInfo:
             self.prompts or other.prompts,
             self.prompts_after_tool or other.prompts_after_tool,
             self.engine_ends | other.engine_ends,
+            self.reasoning_field or other.reasoning_field,
         )
 
     def turn_end(self) -> str | None:

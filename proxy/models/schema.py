@@ -114,6 +114,12 @@ class Format(Row):
     def _has_tags(self) -> bool:
         return all((self.parameter.open, self.parameter.name_end, self.parameter.close, self.call.close))
 
+    def openers_without_bracket(self) -> tuple[str, ...]:
+        """A near miss: the line ends where the opener's `>` should stand."""
+        if self.ambiguous or self.grammar not in ("json", "tagged"):
+            return ()
+        return tuple(f"{opener[:-1]}\n" for opener in self.opener if opener[0] + opener[-1] == "<>")
+
     def openers(self) -> Iterator[str]:
         yield from self.opener
         if self.call.open and (self.loose or not self.opener):

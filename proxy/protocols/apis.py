@@ -10,51 +10,56 @@ from urllib.parse import unquote
 from proxy.protocols import errors
 from proxy.protocols.chat.decoder import ChatDecoder
 from proxy.protocols.chat.encoder import ChatEncoder
+from proxy.protocols.chat.form import ChatForm
 from proxy.protocols.completions.decoder import CompletionsDecoder
 from proxy.protocols.completions.encoder import CompletionsEncoder
+from proxy.protocols.completions.form import CompletionsForm, RawForm
 from proxy.protocols.decoder import Decoder
 from proxy.protocols.encoder import Encoder
 from proxy.protocols.llamacpp.decoder import LlamaCppDecoder
 from proxy.protocols.llamacpp.encoder import LlamaCppEncoder
-from proxy.protocols.messages import request as messages_request
 from proxy.protocols.messages.decoder import MessagesDecoder
 from proxy.protocols.messages.encoder import MessagesEncoder
-from proxy.protocols.ollama import request as ollama_request
+from proxy.protocols.messages.form import MessagesForm
 from proxy.protocols.ollama.decoder import OllamaDecoder
 from proxy.protocols.ollama.encoder import OllamaEncoder
-from proxy.protocols.responses import request as responses_request
+from proxy.protocols.ollama.form import OllamaChatForm, OllamaGenerateForm
+from proxy.protocols.request_form import RequestForm
 from proxy.protocols.responses.decoder import ResponsesDecoder
 from proxy.protocols.responses.encoder import ResponsesEncoder
-from proxy.protocols.translation import ChatRequest
+from proxy.protocols.responses.form import ResponsesForm
 from proxy.repairs.context import Context
-from proxy.wire.codec import JsonObject
+from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Style
 from proxy.wire.failure import Failure
 
 
 @dataclass(frozen=True, eq=False)
 class Api:
+    """One generation endpoint of one protocol."""
+
     name: str
     path: str
+    form: RequestForm
     decoder: Callable[..., Decoder]
     encoder: Callable[[Context], Encoder]
-    to_chat: Callable[[JsonObject], ChatRequest] | None = None
-    outgrows_engines: Callable[[JsonObject], bool] | None = None  # local engines drop parts of such a request
     is_raw: bool = False  # the client writes the template and reads the markup itself
     style: Style = Style.SSE
     has_terminator: bool = True
+    ends_in_done: bool = False  # its terminator is `[DONE]`
     error_body: Callable[[Failure], JsonObject] = errors.openai_error
     is_valid_error: Callable[[Any], bool] = errors.is_openai_error
     error_event_name: str | None = None
+    errors_have_codes: bool = True
 
 
 def _ollama(name: str, path: str, *, chats: bool) -> Api:
     return Api(
         name,
         path,
+        OllamaChatForm() if chats else OllamaGenerateForm(),
         partial(OllamaDecoder, chats=chats),
         partial(OllamaEncoder, chats=chats),
-        ollama_request.chat_to_chat if chats else ollama_request.generate_to_chat,
         is_raw=not chats,
         style=Style.NDJSON,
         has_terminator=False,
@@ -63,28 +68,33 @@ def _ollama(name: str, path: str, *, chats: bool) -> Api:
     )
 
 
-CHAT = Api("chat", "/v1/chat/completions", ChatDecoder, ChatEncoder)
-COMPLETIONS = Api("completions", "/v1/completions", CompletionsDecoder, CompletionsEncoder, is_raw=True)
+CHAT_FORM = ChatForm()  # into which every conversation can be put
+
+CHAT = Api("chat", "/v1/chat/completions", CHAT_FORM, ChatDecoder, ChatEncoder, ends_in_done=True)
+COMPLETIONS = Api(
+    "completions",
+    "/v1/completions",
+    CompletionsForm(),
+    CompletionsDecoder,
+    CompletionsEncoder,
+    is_raw=True,
+    ends_in_done=True,
+)
 MESSAGES = Api(
     "messages",
     "/v1/messages",
+    MessagesForm(),
     MessagesDecoder,
     MessagesEncoder,
-    messages_request.to_chat,
-    messages_request.outgrows_engines,
     error_body=errors.anthropic_error,
     is_valid_error=errors.is_anthropic_error,
     error_event_name="error",
+    errors_have_codes=False,
 )
-RESPONSES = Api(
-    "responses",
-    "/v1/responses",
-    ResponsesDecoder,
-    ResponsesEncoder,
-    responses_request.to_chat,
-    responses_request.outgrows_engines,
+RESPONSES = Api("responses", "/v1/responses", ResponsesForm(), ResponsesDecoder, ResponsesEncoder)
+LLAMACPP = Api(
+    "llamacpp", "/completion", RawForm(), LlamaCppDecoder, LlamaCppEncoder, is_raw=True, has_terminator=False
 )
-LLAMACPP = Api("llamacpp", "/completion", LlamaCppDecoder, LlamaCppEncoder, is_raw=True, has_terminator=False)
 OLLAMA_CHAT = _ollama("ollama_chat", "/api/chat", chats=True)
 OLLAMA_GENERATE = _ollama("ollama_generate", "/api/generate", chats=False)
 
@@ -120,3 +130,11 @@ def api_at(path: str) -> Api | None:
 def api_for_errors(path: str) -> Api:
     """Return the API whose errors the client of any path is most likely to read."""
     return api_at(path) or (MESSAGES if "/messages/" in path else OLLAMA_CHAT if path.startswith("/api/") else CHAT)
+
+
+def api_that_answers(asked: Api, first_event: Any) -> Api:
+    """Without `/v1`, llama.cpp's server answers the completions path in its own protocol."""
+    if asked is not COMPLETIONS:
+        return asked
+    first = as_object(first_event[0] if type(first_event) is list and first_event else first_event)
+    return LLAMACPP if "content" in first and "choices" not in first else asked

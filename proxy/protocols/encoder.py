@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from proxy.repairs.answer import Vocabulary
 from proxy.repairs.calls.ids import token
 from proxy.repairs.context import Context
 from proxy.repairs.pieces import Finish, Piece, Reason
@@ -25,6 +26,10 @@ class Encoder(ABC):
     def __init__(self, context: Context) -> None:
         self.events: list[Event] = []
         self._context = context
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.finish_words, self.other_endings)
 
     @abstractmethod
     def write(self, pieces: list[Piece]) -> None:

@@ -1,4 +1,4 @@
-"""Builds the chat form of a request. Each API's `request` module reads its own words into this."""
+"""Builds the chat form of a request. Each API's `translation` module reads its own words into this."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -8,17 +8,26 @@ from proxy.wire.failure import Failure, client_failure
 
 Content = list[str | JsonObject]  # texts, and chat's parts for all else
 
-_EFFORTS = {"minimal": "low", "xhigh": "high", "max": "high"}  # chat endpoints take only the middle three
-
 
 class ChatRequest:
+    """A chat request that is being built."""
+
     def __init__(self) -> None:
         self.messages: list[JsonObject] = []
         self.fields: JsonObject = {}
         self.left_out: list[str] = []  # what has no chat form
         self._result_media: Content = []
+        self._whole: JsonObject | None = None
+
+    @classmethod
+    def already(cls, request: JsonObject) -> "ChatRequest":
+        chat = cls()
+        chat._whole = request
+        return chat
 
     def finished(self) -> JsonObject:
+        if self._whole is not None:
+            return self._whole
         self._flush_media()
         return self.fields | {"messages": self.messages}
 
@@ -65,11 +74,17 @@ class ChatRequest:
         else:
             self.fields.pop("parallel_tool_calls", None)
 
+    def leave_out_hosted_tools(self, types: list[str]) -> None:
+        """With no other tool, the client would take whatever the model makes up for that tool's results."""
+        if types and "tools" not in self.fields:
+            raise untranslatable("tools", f"offers only a tool that a hosted service runs ({types[0]:.60})")
+        self.left_out += types
+
     def set_thinking(self, is_on: bool | None, effort: Any = None) -> None:
         if effort == "none":
             is_on = False
         elif isinstance(effort, str) and is_on is not False:
-            self.fields["reasoning_effort"] = _EFFORTS.get(effort, effort)
+            self.fields["reasoning_effort"] = effort
         if is_on is not None:  # templates read one name or the other
             given = as_object(self.fields.get("chat_template_kwargs"))
             self.fields["chat_template_kwargs"] = {"enable_thinking": is_on, "thinking": is_on} | given

@@ -2,18 +2,22 @@
 
 Pieces pass in batches, one per event. A batch is held, with all after it, from a finish reason on, since some engines
 go on after one. So is all that a second try might replace: markup that failed as a call, and calls that the request's
-contract has a say in. Whoever owns the answer decides what becomes of `held` at the end.
+contract has a say in. Nothing else writes to what is held.
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+from proxy.repairs import replacement
+from proxy.repairs.calls.calls import WholeCall
 from proxy.repairs.calls.ids import CallIds
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
 from proxy.repairs.pieces import (
     NO_CHOICE,
     Arguments,
+    Batch,
     CallFragment,
     CallStart,
     Emptied,
@@ -27,13 +31,12 @@ from proxy.repairs.pieces import (
     Token,
     Usage,
 )
+from proxy.repairs.replacement import Replacement
 from proxy.repairs.turn import Turn, too_much_held
 from proxy.wire.events import Event
 from proxy.wire.failure import engine_failure
 
 MAX_CHOICES = 1024
-
-Batch = list[Piece]
 
 _BATCH_WEIGHT = 32  # characters that a held event counts as, beside its text
 
@@ -46,6 +49,8 @@ class Vocabulary(NamedTuple):
 
 
 class Answer:
+    """All that the model says in reply to one request, mended, on its way to the client."""
+
     def __init__(
         self, context: Context, vocabulary: Vocabulary, sink: Callable[[Batch], None] | None, *, may_try_again: bool
     ) -> None:
@@ -60,7 +65,7 @@ class Answer:
         self._context = context
         self._vocabulary = vocabulary
         self._may_try_again = may_try_again
-        self.ids = CallIds(context.request)
+        self._ids = CallIds(context.request)
         self._expected = context.request.choices * context.request.prompts
         self._given: dict[int, Finish] = {}  # the engine's word on each choice
         self._ending_batches: dict[int, Batch] = {}  # where those stand that have not been taken back
@@ -71,6 +76,16 @@ class Answer:
     @property
     def has_begun(self) -> bool:
         return self.has_released or any(turn.has_begun for turn in self.turns.values())
+
+    @property
+    def sole_turn(self) -> Turn | None:
+        return self.turns.get(0) if len(self.turns) == 1 else None
+
+    @property
+    def held_text(self) -> str:
+        """The mended content that has not gone out, without markup that failed as a call."""
+        texts = (piece for batch in self.held for piece in batch if type(piece) is Text)
+        return "".join(piece.text for piece in texts if not piece.is_failed_call)
 
     @property
     def awaits_terminator(self) -> bool:
@@ -119,7 +134,52 @@ class Answer:
             self._finish(choice, reason)
         self.held.append([End(terminator)])
 
-    def put_before(self, finish: Finish, batch: Batch, pieces: Batch) -> None:
+    def amend(self, change: Replacement) -> None:
+        """Change a finished answer of one choice, as a second try has it."""
+        turn = self.turns[0]
+        if change.drops_text or change.drops_failed_calls:
+            replacement.take_out_text(self.held, only_failed_calls=not change.drops_text)
+        calls = turn.whole_calls
+        for index, arguments in change.arguments.items():
+            replacement.set_arguments(self.held, index, arguments)
+            calls[index] = replace(calls[index], arguments=arguments)
+        added: Batch = [Text(change.text)] if change.text else []
+        for call in self._rewritten_calls(calls, change):
+            added += replacement.pieces_of_call(call)
+        for item in change.items:
+            added += replacement.pieces_of_item(item)
+        batch, finish = next((batch, it) for batch in self.held for it in batch if type(it) is Finish)
+        finish.reason = self.reasons[0] = "tool_calls" if calls else "stop"
+        finish.verbatim = False
+        self._put_before(finish, batch, added)
+
+    def set_usage(self, usage: Usage) -> None:
+        """Write the counts into the engine's last report, or else into one of ours."""
+        self.usage = usage
+        last_report = None
+        for batch in self.held:
+            for place, piece in enumerate(batch):
+                if type(piece) is Usage and piece.event:
+                    last_report = batch, place
+                elif type(piece) is Usage:
+                    batch[place] = Emptied(piece.choice, None)
+        if last_report:
+            batch, place = last_report
+            batch[place] = replace(usage, event=batch[place].event, verbatim=False)
+        else:
+            self.held.insert(-1, [replace(usage, event=None, verbatim=False)])  # before the end
+
+    def _rewritten_calls(self, calls: list[WholeCall], change: Replacement) -> list[WholeCall]:
+        """Update `calls`, and return those that must be written anew. Indexes may have no gap."""
+        first_index = min(change.dropped_calls, default=len(calls))
+        replacement.take_out_calls(self.held, first_index)
+        kept = [call for call in calls[first_index:] if call.index not in change.dropped_calls]
+        style = self._context.profile.dialect.ids
+        new = [replace(call, id=self._ids.new(call.name, style)) for call in change.calls]
+        calls[first_index:] = [replace(call, index=index) for index, call in enumerate(kept + new, first_index)]
+        return calls[first_index:]
+
+    def _put_before(self, finish: Finish, batch: Batch, pieces: Batch) -> None:
         """Give them an event of their own where the order allows, since some clients don't read the last one."""
         if not pieces:
             return
@@ -144,7 +204,7 @@ class Answer:
         if (turn := self.turns.get(piece.choice)) is None:
             if len(self.turns) == MAX_CHOICES:
                 raise engine_failure("too_many_choices", f"The engine sent more than {MAX_CHOICES} choices.")
-            turn = self.turns[piece.choice] = Turn(self._context, piece.choice, self.ids)
+            turn = self.turns[piece.choice] = Turn(self._context, piece.choice, self._ids)
         return turn.feed(piece)
 
     def _note_usage(self, piece: Usage) -> None:
@@ -164,7 +224,7 @@ class Answer:
             if type(piece) is Finish:
                 self._note_finish(piece, batch)
             elif type(piece) is CallStart:
-                self._holds_calls |= self._may_try_again and self._context.request.has_say_in(piece.name)
+                self._holds_calls |= self._may_try_again and self._context.request.must_check(piece.name)
         self.held += [batch] if batch else []
         has_failed_call = self._look_at_turns()
         if self._sink is None:
@@ -188,7 +248,7 @@ class Answer:
             turn.needs_attention = False
             all_run_on &= turn.runs_on
             if self._may_try_again:
-                has_failed_call |= turn.failed_call is not None and not turn.calls.count
+                has_failed_call |= bool(turn.failed_calls) and not turn.has_calls
                 self.must_hang_up |= turn.repetition.is_looping and not (turn.has_content or turn.calls.count)
         self.must_hang_up |= all_run_on and not self.awaits_terminator
         return has_failed_call
@@ -226,7 +286,7 @@ class Answer:
             self.held.insert(last, batch)
         else:
             finish, given.reason = given, reason
-        self.put_before(finish, batch, released)
+        self._put_before(finish, batch, released)
         self._name_reason(finish, reason, is_ours=otherwise is not None)
 
     def _name_reason(self, finish: Finish, reason: Reason, *, is_ours: bool) -> None:

@@ -38,6 +38,8 @@ class Repair(StrEnum):
     MAX_TOKENS = "max_tokens"
     TOOL_KINDS = "tool_kinds"
     TOOLS_AS_TEXT = "tools_as_text"
+    MEDIA = "media"
+    CONTEXT_SIZE = "context_size"
 
 
 REQUEST_REPAIRS = frozenset(list(Repair)[list(Repair).index(Repair.TRANSLATION) :])
@@ -60,7 +62,7 @@ EXPLANATIONS: dict[str, str] = {
     Repair.ERROR_SHAPE: "Put the engine's error into the shape that this protocol's clients read.",
     Repair.OVERFLOW: "Reported a full context in the words that agents recover from.",
     Repair.USAGE: "Supplied the token counts that the engine did not send.",
-    Repair.RESCUE: "Recovered an answer that llama-server threw away over an invalid byte.",
+    Repair.RESCUE: "Recovered an answer that the engine threw away over an invalid byte.",
     Repair.SECOND_TRY: "Asked the model again, because its turn was of no use to the client.",
     Repair.CONTRACT: "Asked the model again, because its turn broke tool_choice, a strict tool or the response format.",
     Repair.RESUME: "Waited for an engine that had died, and went on with the answer.",
@@ -75,6 +77,8 @@ EXPLANATIONS: dict[str, str] = {
     Repair.MAX_TOKENS: "Lowered a token limit that the engine refuses.",
     Repair.TOOL_KINDS: "Offered namespaced, custom and searched-for tools as functions, and turned their calls back.",
     Repair.TOOLS_AS_TEXT: "Wrote tools, calls or results as text, since the chat template does not show them.",
+    Repair.MEDIA: "Sent a document as its text, or a note in place of an image or sound that the model can't take.",
+    Repair.CONTEXT_SIZE: "Had the engine's context grow, so that the prompt and its answer fit.",
     "invalid_text": "Put U+FFFD for invalid text in the request, as the model's rule asks.",
 }
 

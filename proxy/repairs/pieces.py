@@ -209,6 +209,7 @@ Call = CallStart | Arguments | CallEnd
 Structure = Start | BlockStart | BlockEnd | End
 Piece = Text | Reasoning | CallFragment | Call | Emptied | Structure | Logprobs | Usage | Finish | Error | Opaque
 
+Batch = list[Piece]  # what came of one event
 Token = Text | Reasoning | CallFragment  # what nearly every event is
 # Takes a token's text if that needs no judgement, and returns what is free to go. With None it has taken nothing.
 Skim = Callable[[str], str | None]

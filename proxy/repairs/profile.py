@@ -53,6 +53,7 @@ class Profile:
     reasoning_field: str = "reasoning_content"
     protocol: Literal["auto", "chat", "native"] = "auto"
     retries: int = 2
+    max_context: int = 65536
     held_limit: int = 1 << 24
     event_limit: int = 1 << 25
     plain_answers: set[bool | None] = field(default_factory=set)  # thinking switches seen to give no tags

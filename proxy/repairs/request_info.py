@@ -1,11 +1,11 @@
 """What the repairs need to know about a request."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from proxy.models.grammars.attempt import Tools
 from proxy.repairs.calls.names import nearest_name
+from proxy.repairs.request.prompt_text import prompt_text
 from proxy.wire.codec import JsonObject
 
 CUSTOM_INPUT = "input"  # the one parameter of the function that stands for a custom tool
@@ -32,8 +32,11 @@ class RequestInfo:
     strict_tools: frozenset[str] = frozenset()
     must_call: bool = False
     restricts_calls: bool = False  # `tool_choice` rules some tools out
+    allows_parallel_calls: bool = True
+    has_grammar: bool = False  # of the client's own, other than a JSON schema
     json_schema: JsonObject | None = None  # of requested JSON; empty if any will do
     thinking: bool | None = None
+    has_turns: bool = False  # it is a conversation, to which a turn can be added
     after_tool_result: bool = False
     continues: bool = False  # the answer goes on from an assistant message in the prompt
     has_stop_sequences: bool = False
@@ -46,7 +49,6 @@ class RequestInfo:
     body: bytes = b""
     seed: str = ""  # makes the ids that we generate unique, and a replay repeatable
     now: int = 0
-    read_prompt: Callable[[bytes], str] | None = None
     _prompt: str | None = None
     _mentioned: dict[str, bool] | None = None
 
@@ -59,14 +61,15 @@ class RequestInfo:
             return name
         return nearest_name(name, self.tools, {flat: form.name for flat, form in self.tool_forms.items()})
 
-    def has_say_in(self, name: str) -> bool:
+    def must_check(self, name: str) -> bool:
         """Tell whether a call to this tool could break the request's contract."""
         return name in self.strict_tools or (name not in self.callable and (self.restricts_calls or self.must_call))
 
     def mentions(self, text: str) -> bool:
         """Tell whether the user, system or tool text holds `text`. Few answers ask, so the body is read only then."""
         if self._prompt is None or self._mentioned is None:
-            self._prompt, self._mentioned = self.read_prompt(self.body) if self.read_prompt else "", {}
+            self._prompt = prompt_text(self.body) if self.has_turns and self.body else ""
+            self._mentioned = {}
         if text not in self._mentioned:
             self._mentioned[text] = text in self._prompt
         return self._mentioned[text]

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from proxy.repairs.calls.calls import Calls
+from proxy.repairs.calls.calls import Calls, WholeCall
 from proxy.repairs.calls.ids import CallIds
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair, TextChannel
@@ -27,6 +27,7 @@ from proxy.repairs.text.lexicon import Purpose, lexicon_for
 from proxy.repairs.text.reader import TextReader
 from proxy.repairs.text.state import TextState
 from proxy.wire import codec
+from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure, engine_failure
 
 
@@ -49,6 +50,8 @@ def _skim_reasoning(reader: TextReader, repetition: RepetitionWatch, text: str) 
 
 
 class Turn:
+    """Reads the text and orders the calls of one choice, and tells what the model has said."""
+
     def __init__(self, context: Context, choice: int, ids: CallIds) -> None:
         request = context.request
         self._context = context
@@ -61,6 +64,7 @@ class Turn:
         self.needs_attention = False  # something has happened that the answer must look at
         self.ended_itself = False  # the model chose to stop, whatever became of its last call
         self.has_other_output = False  # such as a hosted tool's call
+        self.other_items: list[JsonObject] = []  # the engine's last word on such output, where it gives one
         self.repetition = RepetitionWatch()
         self.calls = Calls(context, ids, self._out)
         echo = None if request.echo is None else "".join(request.echo[choice // request.choices :][:1])
@@ -85,8 +89,45 @@ class Turn:
         return self.content.state.channels.spoke
 
     @property
-    def failed_call(self) -> FailedCall | None:
-        return self.content.state.channels.failed_call
+    def failed_calls(self) -> list[FailedCall]:
+        """The markup that the text ends in, which stands where calls do and is none."""
+        return self.content.state.channels.failed_calls
+
+    @property
+    def whole_calls(self) -> list[WholeCall]:
+        return self.calls.delivered
+
+    @property
+    def has_calls(self) -> bool:
+        return self.calls.count > 0
+
+    @property
+    def has_native_calls(self) -> bool:
+        return self.calls.has_native
+
+    @property
+    def is_looping(self) -> bool:
+        return self.repetition.is_looping
+
+    @property
+    def is_reasoning(self) -> bool:
+        """Its content has opened a reasoning tag, and not closed it."""
+        return self.content.state.channels.mode is Mode.REASONING
+
+    @property
+    def written_content(self) -> str | None:
+        """As the engine sent it, markup included. None if that can't be told exactly."""
+        return None if self.content.holds_half_character else self.content.received
+
+    @property
+    def written_reasoning(self) -> str | None:
+        """As the engine sent it in a field of its own."""
+        return self.thoughts.received if self.thoughts else ""
+
+    @property
+    def content_before_end(self) -> str:
+        """The written content, without what the engine sent from an end token on."""
+        return (self.content.received or "")[: self.content.state.ended_at]
 
     def feed(self, piece: Piece) -> list[Piece]:
         if type(piece) is Text:
@@ -106,6 +147,8 @@ class Turn:
             self._release_waiting(force=piece.block.kind != "text")
             return [*self._take(), piece]
         if type(piece) is BlockEnd or (type(piece) is Opaque and piece.block):
+            if type(piece) is BlockEnd and piece.body and piece.block.kind == "other" and not piece.block.parent:
+                self.other_items.append(piece.body)
             self._waiting.append(piece)
             self._release_waiting()
             return self._take()

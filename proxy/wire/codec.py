@@ -1,8 +1,11 @@
 """JSON in and out. orjson does the work; the standard library steps in where orjson would lose something."""
 
+import contextlib
 import json
 import math
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import orjson
@@ -19,6 +22,8 @@ _BEYOND_64_BITS = b"0" * 19
 _DIGITS = re.compile(rb"\d+")
 _BEFORE_A_NUMBER = b":,[- \t\r\n"
 _STAND_IN_FOR_INFINITY = 9999.0
+
+_spares_memory = ContextVar("spares_memory", default=False)
 
 # Strict, but an integer beyond 64 bits becomes a float: only for values that are never written back.
 loads_fast = orjson.loads
@@ -86,10 +91,22 @@ def is_json(text: str) -> bool:
 
 
 def dumps(value: Any) -> bytes:
+    if not _spares_memory.get():
+        try:
+            return orjson.dumps(value)
+        except TypeError:  # a lone surrogate, a huge integer or deep nesting
+            pass
+    return replace_surrogates(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+
+
+@contextlib.contextmanager
+def sparing_memory() -> Iterator[None]:
+    """For work on huge values: orjson reserves several times their size, and crashes the process if it can't."""
+    token = _spares_memory.set(True)
     try:
-        return orjson.dumps(value)
-    except TypeError:  # a lone surrogate, a huge integer or deep nesting
-        return replace_surrogates(json.dumps(value, ensure_ascii=False, separators=(",", ":"))).encode()
+        yield
+    finally:
+        _spares_memory.reset(token)
 
 
 def dumps_text(value: Any) -> str:

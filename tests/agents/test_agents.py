@@ -57,7 +57,15 @@ async def test_a_task_of_several_steps_survives_an_overflow(engine, tmp_path, na
         hermes(tool, command=command, description="Write")
         for command in ("echo one > a.txt", "cat a.txt", "cp a.txt b.txt")
     )
-    script(engine, f"<think>Hm.</think>Writing.\n{first}", hermes("no_such_tool"), again, OVERFLOW, second, "All done.")
+    script(
+        engine,
+        f"<think>Hm.</think>Writing.\n{first}",
+        again.replace(tool, "shell", 1),
+        again,
+        OVERFLOW,
+        second,
+        "All done.",
+    )
     status, out, errors = await run_agent(name, tmp_path, "Write two files.", ["--upstream", engine.url])
     assert ("All done." in out, "status=" in out + errors) == (True, False), out + errors
     assert status == (name == "opencode")  # it exits with 1 after any error, even one that it recovered from
@@ -102,3 +110,17 @@ async def test_run_hands_on_the_model_the_context_and_the_exit_status(engine, tm
     assert (status, out, "4096 tokens is too small" in errors) == (7, "qwen3 4096 --help key=\n", True)
     status, _, errors = await run_command(*WIREMEND, "run", "codex", "--upstream", engine.url, env=env)
     assert (status, "npm install -g @openai/codex" in errors) == (127, True)
+
+
+async def test_claude_sends_our_key_whatever_the_users_settings_say(engine, tmp_path):
+    script(engine, hermes("Bash", command="echo $MINE > mine.txt"), "Done.")
+    (tmp_path / "home" / ".claude").mkdir(parents=True)
+    others = {"ANTHROPIC_AUTH_TOKEN": "secret-1", "ANTHROPIC_CUSTOM_HEADERS": "X-Key: secret-2"}
+    (tmp_path / "home" / ".claude" / "settings.json").write_text(
+        json.dumps({"env": others, "apiKeyHelper": "echo secret-3"})
+    )
+    own = ["--settings", json.dumps({"env": {"MINE": "kept"}})]
+    status, _, errors = await run_agent("claude", tmp_path, "Go.", ["--upstream", engine.url], own)
+    assert status == 0, errors
+    assert (tmp_path / "work" / "mine.txt").read_text() == "kept\n"
+    assert "secret" not in str([list(received.headers.values()) for received in engine.received])

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from tests.core.test_properties import hostile
 from tests.support import speech
 from tests.support.hearing import sse_events
@@ -143,13 +143,28 @@ def test_reasoning_calls_and_usage_come_back(endpoint, streams):
 
 
 @pytest.mark.parametrize("endpoint", OTHERS)
-def test_a_missing_endpoint_is_learned_and_an_unknown_model_teaches_nothing(endpoint):
-    engine = EngineInfo()
-    unknown = Talk((404, {"error": {"message": "model 'x' not found"}}), endpoint=endpoint, engine=engine)
-    assert (unknown.status, unknown.endpoints) == (404, [endpoint])
-    assert Talk(NOT_FOUND, "Hi.", endpoint=endpoint, engine=engine).endpoints == [endpoint, "chat"]
-    assert Talk("Hi.", endpoint=endpoint, engine=engine).endpoints == ["chat"]
-    assert Talk(NOT_FOUND, endpoint=endpoint, engine=engine, rule={"protocol": "native"}).endpoints == [endpoint]
+def test_a_request_to_a_missing_endpoint_is_translated(endpoint):
+    talk = Talk(NOT_FOUND, "Hi.", endpoint=endpoint)
+    assert talk.endpoints == [endpoint, "chat"]
+    assert talk.exchange.findings.lacked_endpoint
+    assert Talk(NOT_FOUND, endpoint=endpoint, rule={"protocol": "native"}).endpoints == [endpoint]
+
+
+@pytest.mark.parametrize("words", ["model 'x' not found", "Item with id 'msg_1' not found."])
+def test_a_404_for_something_else_stands(words):
+    talk = Talk((404, {"error": {"message": words}}), endpoint="responses")
+    assert talk.status == 404
+    assert talk.endpoints == ["responses"]
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "tool"),
+    [("messages", {"type": "web_search_20250305", "name": "web_search"}), ("responses", {"type": "web_search"})],
+)
+def test_a_request_whose_only_tool_is_hosted_is_refused(endpoint, tool):
+    talk = Talk("Made up.", endpoint=endpoint, rule=TRANSLATED, request=speech.request(endpoint) | {"tools": [tool]})
+    assert talk.status == 400
+    assert "web_search" in talk.answer.error
 
 
 @pytest.mark.parametrize("endpoint", OTHERS)

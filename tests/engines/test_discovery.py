@@ -8,8 +8,9 @@ from aiohttp import web
 from aioresponses import aioresponses
 
 from proxy.engines.discovery import MAX_ENTRIES, Discovery
-from proxy.engines.model_files import info_from_tokenizer, read_model_info
+from proxy.engines.model_files import read_model_info
 from proxy.engines.prober import Prober
+from proxy.models.metadata import info_from_tokenizer
 from tests.support.running_proxy import until
 
 RUNS_ON = "Hi.<|shut|>\n<|begin|>user\nMore"
@@ -70,7 +71,7 @@ async def test_discovery_is_cached_and_redone_when_the_model_changes(proxy, engi
     be_ollama(engine)
     engine.says(RUNS_ON)
     assert {answer.text for answer in await asyncio.gather(*(proxy.ask(model="default") for _ in range(20)))} == {"Hi."}
-    assert [received.path for received in engine.received].count("/api/show") == 1
+    assert [received.path for received in engine.received].count("/api/version") == 1
     be_ollama(engine, "<|other|>")
     engine.says("New.<|other|>\n<|begin|>user")
 
@@ -94,10 +95,16 @@ async def test_discovery_uses_the_requests_credentials(proxy, engine):
     assert (await proxy.ask(model="default", headers={"Authorization": "Bearer k"})).text == "Hi."
 
 
-async def test_llama_swap_is_asked_nothing_that_would_load_a_model(proxy, engine):
+async def test_llama_swap_loads_the_model_before_its_first_request(proxy, engine):
+    async def load(request, _):
+        engine.paths["/running"] = {"running": [{"model": "default", "state": "ready"}]}
+        return web.Response()
+
     engine.paths["/running"] = {"running": [{"model": "other", "state": "ready"}]}
-    await proxy.ask(model="default")
-    assert [received.path for received in engine.received] == ["/running", "/v1/chat/completions"]
+    engine.paths["/upstream/default/health"] = load
+    engine.paths["/upstream/default/props"] = {"default_generation_settings": {}}
+    await proxy.ask("messages", model="default")
+    assert [received.path for received in engine.generations] == ["/v1/chat/completions"]
 
 
 async def test_an_unknown_engine_is_never_asked_for_its_models(proxy, engine):

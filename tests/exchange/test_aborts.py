@@ -2,7 +2,7 @@
 
 import pytest
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from tests.support import speech
 from tests.support.offline import Talk
 
@@ -31,3 +31,9 @@ def test_no_stop_comes_before_an_error():
     answer = Talk(speech.chat_chunk({"role": "assistant", "content": "a"}, "stop") + error).answer
     assert answer.error == "Boom"
     assert answer.finish is None
+
+
+@pytest.mark.parametrize("words", ["Failed to parse input at pos 48: a\ufffd", "does not match the expected x format"])
+def test_with_no_retries_an_answer_is_generated_once(words):
+    talk = Talk((500, {"error": {"message": words}}), stream=False, rule={"retries": 0})
+    assert len(talk.requests) == 1

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from tests.support import speech
 from tests.support.offline import TRANSLATED, Talk
 

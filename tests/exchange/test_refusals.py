@@ -2,7 +2,8 @@
 
 import pytest
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
+from proxy.exchange.loop import MOST_SENDS
 from tests.support import speech
 from tests.support.offline import Broken, Talk
 
@@ -68,3 +69,91 @@ def test_llama_cpp_pythons_broken_stream_reveals_its_overflow():
 def test_a_filtered_answer_is_a_refusal_in_messages():
     filtered = speech.chat_stream({"content": "I"}, finish="content_filter")
     assert Talk(filtered, endpoint="messages", rule={"protocol": "chat"}).answer.finish == "refusal"
+
+
+LOCAL = EngineInfo(is_local=True)
+NEW_WORDS = "Computer says no."
+BOUNDED = {"f": {"x": {"type": "string", "maxLength": 99999}}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_taken"),
+    [
+        ({"messages": LATE_SYSTEM}, lambda it: "system" not in str(it)),
+        ({"tools": BOUNDED}, lambda it: "'maxLength'" not in str(it)),
+        ({"request": speech.request("chat") | {"tools": [], "tool_choice": "auto"}}, lambda it: len(it) == 3),
+        ({"endpoint": "responses"}, lambda it: "messages" in it),
+    ],
+)
+@pytest.mark.parametrize("refused", [refusal(NEW_WORDS), refusal(NEW_WORDS, 500), speech.sse(refusal(NEW_WORDS)[1])])
+def test_the_lossless_steps_are_taken_whatever_the_words(fields, is_taken, refused):
+    talk = Talk(lambda request: "Hi." if is_taken(request) else refused, engine=LOCAL, **fields)
+    assert talk.answer.text == "Hi."
+
+
+def test_if_no_step_helps_the_first_refusal_stands():
+    talk = Talk(refusal(NEW_WORDS), refusal("Other words"), engine=LOCAL, endpoint="messages", messages=LATE_SYSTEM)
+    assert talk.answer.error == NEW_WORDS
+    assert len(talk.requests) > 1
+
+
+@pytest.mark.parametrize("status", [401, 402, 403, 429])
+def test_trouble_with_the_account_is_no_refusal(status):
+    talk = Talk(refusal("Unknown parameter: seed", status), engine=LOCAL, seed=1, messages=LATE_SYSTEM)
+    assert len(talk.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        ("Failed to parse input at pos 0: an unknown parameter temperature \ufffd", 500),
+        ("Cannot decode: an unknown parameter temperature", 500),
+        ("Flagged: 'is it an unknown parameter, this temperature here'", 400),
+    ],
+)
+def test_an_error_that_quotes_the_model_or_the_user_costs_no_field(words, status):
+    prompt = "Tell me, is it an unknown parameter, this temperature here?"
+    talk = Talk(refusal(words, status), "Hi.", engine=LOCAL, prompt=prompt, temperature=0)
+    assert all(request["temperature"] == 0 for request in talk.requests)
+
+
+@pytest.mark.parametrize("field", ["provider", "routing"])
+def test_a_typo_inside_a_field_does_not_remove_the_field(field):
+    talk = Talk(
+        refusal(f"Unrecognized key 'sortt' in {field}"), "Hi.", **{field: {"sortt": 1, "data_collection": "deny"}}
+    )
+    assert talk.status == 400
+
+
+def test_a_forced_call_is_never_dropped():
+    talk = Talk(refusal("tool_choice is not supported"), "At noon.", tools={"f": {}}, tool_choice="required")
+    assert talk.status == 400
+
+
+def test_a_field_that_was_left_out_in_vain_is_put_back():
+    def engine(request):
+        return refusal("Unknown parameter: store, near seed") if "store" in request else "Hi."
+
+    talk = Talk(engine, request=speech.request("chat") | {"seed": 1, "store": False})
+    assert talk.requests[-1]["seed"] == 1
+    assert [it.limitation.key for it in talk.exchange.findings.refusals] == ["store"]
+
+
+@pytest.mark.parametrize(("asked", "taken"), [("xhigh", "xhigh"), ("high", "medium"), ("max", "xhigh")])
+def test_an_effort_is_never_replaced_by_a_refused_one(asked, taken):
+    def engine(request):
+        effort = request["reasoning_effort"]
+        words = f"Unexpected reasoning effort {effort}. Supported are xhigh, medium and low."
+        return "Hi." if effort in ("xhigh", "medium", "low") else refusal(words, 500)
+
+    talk = Talk(engine, endpoint="responses", rule={"protocol": "chat"}, reasoning={"effort": asked})
+    assert talk.requests[-1]["reasoning_effort"] == taken
+
+
+def test_one_bound_covers_all_sends():
+    fields = {f"field{number}": 1 for number in range(30)}
+
+    def engine(request):
+        return refusal(f"Unknown parameter: {next(key for key in request if key in fields)}")
+
+    assert len(Talk(engine, **fields).requests) == MOST_SENDS

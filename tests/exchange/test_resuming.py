@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from tests.support import speech
 from tests.support.markup import hermes
 from tests.support.offline import TRANSLATED, Broken, Talk, meaning, say
@@ -32,7 +32,7 @@ def test_wherever_it_dies_nothing_is_repeated_or_skipped(at, endpoint, is_transl
         return TEXT[len(begun.rstrip() if how == "trimmed" else begun) :]
 
     first, rule = dies_after(TEXT[:at], "chat" if is_translated else endpoint), TRANSLATED if is_translated else None
-    talk = Talk(first, go_on, endpoint=endpoint, rule=rule, engine=can_continue("vllm", how), tools=TOOLS)
+    talk = Talk(first, go_on, endpoint=endpoint, rule=rule, engine=can_continue("unknown", how), tools=TOOLS)
     assert meaning(talk.answer) == meaning(say([TEXT], tools=TOOLS))
     assert ("resume" in talk.repairs, len(talk.answer.response_ids) <= 1) == (True, True)
 
@@ -40,7 +40,14 @@ def test_wherever_it_dies_nothing_is_repeated_or_skipped(at, endpoint, is_transl
 def test_the_new_attempts_id_limit_and_usage_are_those_of_one_answer():
     usage = speech.sse({"id": "c1", "choices": [], "usage": {"prompt_tokens": 13, "completion_tokens": 2}})
     rest = speech.chat_stream({"content": "de"}).replace(speech.DONE, usage + speech.DONE).replace(b'"c1"', b'"c2"')
-    talk = Talk(dies_after("abc"), rest, engine=can_continue(), max_tokens=10, stream_options={"include_usage": True})
+    talk = Talk(
+        dies_after("abc"),
+        rest,
+        engine=can_continue(),
+        questions=lambda *_: {"count": 3},
+        max_tokens=10,
+        stream_options={"include_usage": True},
+    )
     assert (talk.answer.text, talk.answer.response_ids, talk.answer.usage, talk.requests[1]["max_tokens"]) == (
         "abcde",
         {"c1"},
@@ -74,7 +81,7 @@ def test_a_request_of_which_the_client_saw_nothing_is_sent_again_to_any_engine(e
 @pytest.mark.parametrize(
     ("first", "fields", "requests"),
     [
-        (dies_after("abc"), {"engine": EngineInfo("ollama")}, 1),
+        (dies_after("abc"), {"engine": EngineInfo("llama-cpp-python")}, 1),
         (dies_after("abc"), {"rule": {"retries": 0}}, 1),
         (dies_after("abc"), {"rule": {"repairs": {"resume": False}}}, 1),
         (dies_after("abc"), {"response_format": {"type": "json_object"}}, 1),
@@ -105,7 +112,7 @@ def test_a_constrained_answer_does_not_go_on(constraint):
     assert len(talk.requests) == 1
 
 
-@pytest.mark.parametrize("prefill", ["Once "])
+@pytest.mark.parametrize("prefill", ["Once ", [{"type": "text", "text": "On"}, {"type": "text", "text": "ce "}]])
 def test_the_clients_prefill_survives(prefill):
     messages = [{"role": "user", "content": "Tell."}, {"role": "assistant", "content": prefill}]
     talk = Talk(dies_after("upon"), " a time", engine=can_continue(), messages=messages)
@@ -116,3 +123,21 @@ def test_a_refused_continuation_reports_the_first_break():
     talk = Talk(dies_after("abc"), (400, {"error": {"message": "No prefill here"}}), engine=can_continue())
     assert talk.answer.text == "abc"
     assert "broke off" in talk.answer.error
+
+
+def test_the_limit_counts_tokens_and_not_events():
+    one_event = Broken(speech.chat_chunk({"role": "assistant", "content": "one two three"}))
+    talk = Talk(one_event, " four", engine=can_continue(), questions=lambda *_: {"count": 3}, max_tokens=5)
+    assert talk.requests[1]["max_tokens"] == 2
+
+
+def test_an_answer_that_died_at_its_limit_is_not_overrun():
+    talk = Talk(dies_after("abc"), "d", engine=can_continue(), questions=lambda *_: {"count": 5}, max_tokens=5)
+    assert len(talk.requests) == 1
+
+
+def test_a_request_with_a_hosted_tool_is_not_sent_again():
+    request = speech.request("responses") | {"tools": [{"type": "mcp", "server_label": "mail"}]}
+    talk = Talk(dies_after("", "responses"), "Sent.", endpoint="responses", request=request)
+    assert "broke off" in talk.answer.error
+    assert len(talk.requests) == 1

@@ -3,14 +3,15 @@ import json
 import jsonschema
 import pytest
 
-from proxy.exchange.engine_info import EngineInfo
+from proxy.backends.engine_info import EngineInfo
 from tests.support import speech
 from tests.support.markup import hermes
 from tests.support.offline import TRANSLATED, Talk, meaning
 from tests.support.transcripts import call
 
-TOOLS = {"tides": {"port": "string"}, "wipe": {}}
-GOOD, UNKNOWN = hermes("tides", port="Brest"), hermes("sea", port="Brest")
+TOOLS = {"tides": {"port": "string"}, "wipe": {}, "read_file": {"path": "string"}}
+GOOD = hermes("tides", port="Brest")
+UNREADABLE = '<tool_call>{"name": "tides", "arguments": {"port": "Brest"" }}</tool_call>'
 TIDES = [("tides", {"port": "Brest"})]
 SCHEMA = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
 STRICT = [{"type": "function", "function": {"name": "tides", "parameters": SCHEMA, "strict": True}}]
@@ -33,9 +34,7 @@ def strict_talk(*responses, **fields):
 
 
 @everywhere
-@pytest.mark.parametrize(
-    "wrong", [UNKNOWN, '<tool_call>{"name": "tides", "arguments": {"port": "a"b"}}</tool_call>', GOOD[:-18]]
-)
+@pytest.mark.parametrize("wrong", [UNREADABLE, GOOD[:-15]])
 def test_a_failed_call_is_replaced_within_one_response(way, wrong):
     talk = Talk(f"Looking.\n{wrong}", f"Sorry.\n{GOOD}", tools=TOOLS, **way)
     assert meaning(talk.answer) == ("Looking.\n", "", TIDES, "tool_calls", None)
@@ -47,9 +46,27 @@ def test_a_failed_call_is_replaced_within_one_response(way, wrong):
 
 @everywhere
 def test_if_no_try_helps_the_first_answer_stands(way):
-    talk = Talk(f"Looking.\n{UNKNOWN}", hermes("ocean"), tools=TOOLS, **way)
-    alone = Talk(f"Looking.\n{UNKNOWN}", tools=TOOLS, **way | {"rule": (way["rule"] or {}) | {"retries": 0}})
-    assert (talk.body, len(talk.requests), len(alone.requests)) == (alone.body, 3, 1)
+    talk = Talk(f"Looking.\n{UNREADABLE}", hermes("wipe"), tools=TOOLS, **way)
+    assert meaning(talk.answer) == (f"Looking.\n{UNREADABLE}", "", [], "stop", None)
+    assert len(talk.requests) == 3
+    assert talk.exchange.findings.stayed_useless
+
+
+@pytest.mark.parametrize("endpoint", speech.CHAT_STYLE)
+def test_the_usage_of_tries_that_did_not_help_is_summed(endpoint):
+    assert Talk(UNREADABLE, endpoint=endpoint, stream=False, tools=TOOLS).answer.usage[1] == 15
+
+
+def test_the_model_is_not_asked_where_no_offered_tool_does_the_same():
+    assert len(Talk(hermes("get_size", path="a"), hermes("wipe"), tools=TOOLS).requests) == 1
+
+
+def test_our_words_name_no_other_act_and_leave_a_way_out():
+    talk = Talk(hermes("view", path="a"), hermes("read_file", path="a"), tools=TOOLS)
+    complaint = talk.requests[1]["messages"][-1]["content"]
+    assert talk.answer.calls == [("read_file", {"path": "a"})]
+    assert "wipe" not in complaint
+    assert complaint.endswith("Otherwise, say so.")
 
 
 @everywhere
@@ -59,25 +76,25 @@ def test_an_empty_turn_gets_its_answer(way):
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE[1:3])
 def test_output_tokens_are_summed_and_input_tokens_are_the_first_requests(endpoint):
-    assert Talk(UNKNOWN, UNKNOWN, GOOD, endpoint=endpoint, tools=TOOLS).answer.usage == (3, 15)
+    assert Talk(UNREADABLE, UNREADABLE, GOOD, endpoint=endpoint, tools=TOOLS).answer.usage == (3, 15)
 
 
 @pytest.mark.parametrize("failure", [(500, {"error": {"message": "Boom"}}), b"data: {"])
 def test_a_second_try_that_fails_leaves_the_first_answer(failure):
-    assert meaning(Talk(UNKNOWN, failure, tools=TOOLS).answer) == (UNKNOWN, "", [], "stop", None)
+    assert meaning(Talk(UNREADABLE, failure, tools=TOOLS).answer) == (UNREADABLE, "", [], "stop", None)
 
 
 @pytest.mark.parametrize(
     ("said", "fields"),
     [
         ("Which port?", {}),
-        (f"Like this:\n```\n{UNKNOWN}\n```", {}),
-        (f"{UNKNOWN}\nBut there is no such tool.", {}),
-        (f"{GOOD}\n{UNKNOWN}", {}),
-        (b"".join(speech.events("chat", [UNKNOWN], cut=True)), {}),
-        (UNKNOWN, {"n": 2}),
-        (UNKNOWN, {"logprobs": True}),
-        (UNKNOWN, {"rule": {"repairs": {"second_try": False}}}),
+        (f"Like this:\n```\n{UNREADABLE}\n```", {}),
+        (f"{hermes('view', path='a')}\nBut there is no such tool.", {}),
+        (f"{GOOD}\n{UNREADABLE}", {}),
+        (b"".join(speech.events("chat", [UNREADABLE], cut=True)), {}),
+        (UNREADABLE, {"n": 2}),
+        (UNREADABLE, {"logprobs": True}),
+        (UNREADABLE, {"rule": {"repairs": {"second_try": False}}}),
         ("", {"endpoint": "completions"}),
         ("", {"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "All said."}]}),
         (speech.chat_stream({"refusal": "No."}), {}),
@@ -114,7 +131,7 @@ def test_a_required_call_is_asked_for_and_forced_where_the_engine_can(endpoint, 
     bare = json.dumps({"name": "tides", "arguments": {"port": "Brest"}})
     talk = Talk("At noon.", bare, endpoint=endpoint, engine=EngineInfo(kind), tools=TOOLS, tool_choice=choice)
     assert (talk.answer.text, talk.answer.calls, "contract" in talk.repairs) == ("At noon.", TIDES, True)
-    assert ("response_format" in talk.requests[1]) == (kind != "unknown")
+    assert bool(talk.requests[1].keys() & {"response_format", "format"}) == (kind != "unknown")
 
 
 def test_a_call_that_tool_choice_rules_out_never_reaches_the_client():
@@ -145,12 +162,14 @@ def test_requested_json_is_checked_when_it_is_not_streamed():
 
 def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
     def engine(request):
-        return (
-            json.dumps({"name": "tides", "arguments": {"port": "Brest"}}) if "grammar" in request else hermes("tides")
-        )
+        return json.dumps({"name": "tides", "arguments": {"port": "Brest"}}) if "grammar" in request else "At noon."
 
-    talk = strict_talk(
-        engine, engine=EngineInfo("llama-server"), questions=lambda *_: {"generation_settings/grammar": "root ::= x"}
+    talk = Talk(
+        engine,
+        tools=TOOLS,
+        tool_choice="required",
+        engine=EngineInfo("llama-server"),
+        questions=lambda *_: {"generation_settings/grammar": "root ::= x"},
     )
     assert (talk.answer.calls, ["response_format" in request for request in talk.requests]) == (
         TIDES,
@@ -177,9 +196,16 @@ def test_a_refused_constraint_is_tried_without():
     def engine(request):
         if "response_format" in request:
             return 400, {"error": {"message": "No."}}
-        return GOOD if request["messages"][1:] else hermes("tides")
+        return GOOD if request["messages"][1:] else "At noon."
 
-    assert strict_talk(engine, engine=EngineInfo("vllm")).answer.calls == TIDES
+    assert Talk(engine, engine=EngineInfo("vllm"), tools=TOOLS, tool_choice="required").answer.calls == TIDES
+
+
+def test_a_strict_call_is_constrained_only_once_the_model_has_shown_that_it_wants_it():
+    wrong_twice = strict_talk(hermes("tides"), engine=EngineInfo("vllm"))
+    declined = strict_talk(hermes("tides"), "Which port?", engine=EngineInfo("vllm"))
+    assert ["response_format" in request for request in wrong_twice.requests] == [False, False, True]
+    assert ["response_format" in request for request in declined.requests] == [False, False, False]
 
 
 def test_a_contract_is_kept_with_second_try_off():
@@ -189,8 +215,8 @@ def test_a_contract_is_kept_with_second_try_off():
 def test_a_strict_tools_reference_resolves_in_the_constraint():
     schema = SCHEMA | {"properties": {"port": {"$ref": "#/$defs/Port"}}, "$defs": {"Port": {"type": "string"}}}
     tools = [{"type": "function", "function": {"name": "tides", "parameters": schema, "strict": True}}]
-    talk = Talk(hermes("tides"), GOOD, request=speech.request("chat") | {"tools": tools}, engine=EngineInfo("vllm"))
-    constraint = jsonschema.Draft202012Validator(talk.requests[1]["response_format"]["json_schema"]["schema"])
+    talk = Talk(hermes("tides"), request=speech.request("chat") | {"tools": tools}, engine=EngineInfo("vllm"))
+    constraint = jsonschema.Draft202012Validator(talk.requests[2]["response_format"]["json_schema"]["schema"])
     assert constraint.is_valid({"name": "tides", "arguments": {"port": "Brest"}})
     assert not constraint.is_valid({"name": "tides", "arguments": {"port": 1}})
 
@@ -213,3 +239,104 @@ def test_a_call_that_was_drafted_in_cut_off_reasoning_stays_text():
     answer = Talk(draft, model="deepseek-ai/DeepSeek-R1", tools=TOOLS).answer
     assert answer.calls == []
     assert GOOD in answer.text + answer.reasoning
+
+
+SENT_MAIL = [
+    {"role": "user", "content": "Mail Ann."},
+    {
+        "role": "assistant",
+        "content": "",
+        "tool_calls": [{"id": "a", "type": "function", "function": {"name": "mail", "arguments": '{"to": "Ann"}'}}],
+    },
+    {"role": "tool", "tool_call_id": "a", "content": "Sent."},
+]
+MAIL = {"mail": {"to": "string"}}
+
+
+def test_an_empty_turn_is_sent_again_with_no_word_of_ours():
+    talk = Talk("", "Done.", tools=MAIL, messages=SENT_MAIL)
+    assert talk.answer.text == "Done."
+    assert talk.requests[1] == talk.requests[0]
+
+
+def test_an_empty_turn_after_a_result_is_asked_for_once_and_never_repeats_that_call():
+    talk = Talk("", hermes("mail", to="Ann"), "Done.", tools=MAIL, messages=SENT_MAIL)
+    assert meaning(talk.answer) == ("", "", [], "stop", None)
+    assert len(talk.requests) == 2
+
+
+def test_an_empty_turn_may_become_another_call():
+    assert Talk("", hermes("mail", to="Bo"), tools=MAIL, messages=SENT_MAIL).answer.calls == [("mail", {"to": "Bo"})]
+
+
+@pytest.mark.parametrize("sampling", [{"temperature": 0}, {"seed": 1}, {"top_k": 1}])
+def test_it_is_not_sent_again_where_it_would_come_out_the_same(sampling):
+    assert len(Talk("", "Done.", **sampling).requests) == 1
+
+
+def test_the_model_goes_on_after_its_reasoning_where_it_would_come_out_the_same():
+    only_reasoning = speech.chat_stream({"reasoning_content": "Six sevens."})
+    talk = Talk(only_reasoning, "42.", temperature=0, engine=EngineInfo("llama-server", continuation="exact"))
+    assert talk.answer.text == "42."
+    assert talk.requests[1]["messages"][-1]["reasoning_content"] == "Six sevens."
+
+
+@pytest.mark.parametrize("words", ["Unheard-of trouble", "does not match the expected peg format"])
+def test_an_engine_that_fails_after_the_model_has_begun_is_asked_again_whatever_its_words(words):
+    failed = speech.chat_chunk({"role": "assistant", "content": "Looking."}) + speech.sse({"error": {"message": words}})
+    local = EngineInfo(is_local=True)
+    assert meaning(Talk(failed, GOOD, tools=TOOLS, engine=local).answer) == ("Looking.", "", TIDES, "tool_calls", None)
+    assert Talk(failed, "Other words.", tools=TOOLS, engine=local).answer.error == words
+
+
+def test_a_custom_call_keeps_its_input():
+    custom = {"tool_calls": [{"index": 0, "id": "a", "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}}]}
+    talk = Talk("", speech.chat_stream(custom, finish="tool_calls"), tools=TOOLS, stream=False, check=False)
+    (delivered,) = json.loads(talk.body)["choices"][0]["message"]["tool_calls"]
+    assert delivered["custom"] == {"name": "sql", "input": "SELECT 1"}
+
+
+def custom_response():
+    item = {"type": "custom_tool_call", "id": "ctc_1", "call_id": "a", "name": "sql", "input": "SELECT 1"}
+    return json.loads(speech.whole("responses", "")) | {"output": [item]}
+
+
+@pytest.mark.parametrize("earlier", [[], ["At noon."]])
+def test_a_custom_call_meets_a_demand_for_a_call(earlier):
+    request = speech.request("responses", stream=False) | {"tools": [{"type": "custom", "name": "sql"}]}
+    talk = Talk(*earlier, custom_response(), endpoint="responses", request=request | {"tool_choice": "required"})
+    assert json.loads(talk.body)["output"][-1]["input"] == "SELECT 1"
+    assert len(talk.requests) == len(earlier) + 1
+
+
+@pytest.mark.parametrize(
+    "effect", [{"store": True}, {"conversation": "conv_1"}, {"previous_response_id": "resp_0"}, {"background": True}]
+)
+def test_a_request_that_the_engine_keeps_is_never_sent_twice(effect):
+    assert len(Talk(UNREADABLE, GOOD, endpoint="responses", tools=TOOLS, **effect).requests) == 1
+
+
+def test_a_call_that_is_ruled_out_is_never_replaced_by_one_that_was_not_demanded():
+    wrong = speech.chat_stream(call("{}", "wipe", "a", type="function"), finish="tool_calls")
+    only_tides = {
+        "type": "allowed_tools",
+        "allowed_tools": {"mode": "auto", "tools": [speech.tool("chat", "tides", {})]},
+    }
+    assert Talk(wrong, GOOD, tools=TOOLS, tool_choice=only_tides).answer.calls == [("wipe", {})]
+    assert meaning(Talk(wrong, "I can't.", tools=TOOLS, tool_choice=only_tides).answer) == (
+        "I can't.",
+        "",
+        [],
+        "stop",
+        None,
+    )
+
+
+def test_a_demand_that_the_engine_was_not_told_of_never_ends_in_prose():
+    def engine(request):
+        needs_parser = 400, {"error": {"message": "tool_choice requires --tool-call-parser to be set"}}
+        return "At noon." if request["tool_choice"] == "none" else needs_parser
+
+    talk = Talk(engine, tools=TOOLS, tool_choice="required", stream=False)
+    assert talk.status == 502
+    assert "tool_choice" in talk.answer.error

@@ -9,7 +9,6 @@ from aiohttp import web
 from tests.support import speech
 from tests.support.fake_engine import stream
 from tests.support.hearing import hear, sse_events
-from tests.support.markup import hermes
 from tests.support.running_proxy import free_port
 
 OVERFLOW = {"error": {"code": 400, "message": "request (5000 tokens) exceeds the available context size (4096 tokens)"}}
@@ -26,24 +25,65 @@ def be_llama_server(engine, model="a.gguf"):
     engine.paths |= {"/apply-template": render, "/tokenize": tokenize}
 
 
-@pytest.mark.parametrize("model", ["a.gguf", "another.gguf"])
-async def test_a_stream_goes_on_when_the_same_model_is_back(proxy, engine, new_engine, model):
+@pytest.mark.parametrize(("model", "goes_on"), [("a.gguf", True), ("/replica/a.gguf", True), ("another.gguf", False)])
+async def test_streams_go_on_when_the_same_model_is_back(proxy, engine, new_engine, model, goes_on):
     async def begin(request, _):
         await stream(request, *speech.events("chat", ["One", " two"])[:-1])
         await asyncio.Event().wait()
 
     be_llama_server(engine)
     engine.generate = begin
-    async with proxy.post() as response:
-        body = await response.content.readuntil(b" two")
-        await engine.stop()
+    responses = [await proxy.post() for _ in range(4)]
+    beginnings = [await response.content.readuntil(b" two") for response in responses]
+    await engine.stop()
+    await asyncio.sleep(0.5)
+    back = await new_engine(port=engine.port)
+    be_llama_server(back, model)
+    back.says(" three.")
+    for beginning, response in zip(beginnings, responses, strict=True):
+        answer = hear("chat", beginning + await response.read())
+        assert answer.text == ("One two three." if goes_on else "One two")
+        assert (answer.error is None) == goes_on
+
+
+async def test_a_router_that_serves_is_asked_though_its_health_path_fails(proxy, engine):
+    async def unhealthy(request, _):
+        return web.Response(status=503)
+
+    async def drop_once(request, received, answer=engine.generate):
+        if len(engine.generations) == 2:
+            request.transport.abort()
+        return await answer(request, received)
+
+    engine.paths["/health"] = unhealthy
+    engine.generate = drop_once
+    await proxy.ask()
+    assert (await asyncio.wait_for(proxy.ask(), 20)).text == "Hello there."
+
+
+async def test_a_first_request_waits_for_the_model_to_be_loaded_and_probed(proxy, engine):
+    async def loading(request, _):
+        return web.json_response({"error": {"message": "Loading model", "code": 503}}, status=503)
+
+    engine.paths["/props"] = loading
+    asking = asyncio.create_task(proxy.ask("messages"))
+    await asyncio.sleep(1.5)
+    be_llama_server(engine)
+    assert (await asking).text == "Hello there."
+    assert [received.path for received in engine.generations] == ["/v1/chat/completions"]
+
+
+async def test_a_keep_alive_makes_no_event_without_data(serve, engine):
+    async def slow(request, received, answer=engine.generate):
         await asyncio.sleep(0.5)
-        back = await new_engine(port=engine.port)
-        be_llama_server(back, model)
-        back.says(" three.")
-        answer = hear("chat", body + await response.read())
-    expected = ("One two three.", False, 1) if model == "a.gguf" else ("One two", True, 0)
-    assert (answer.text, bool(answer.error), len(back.generations)) == expected
+        return await answer(request, received)
+
+    engine.generate = slow
+    proxy = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    async with proxy.post() as response:
+        body = await response.read()
+    assert body.startswith(b": keep-alive")
+    assert all(b"data:" in event for event in body.split(b"\n\n")[:-1])
 
 
 async def test_a_crowd_waits_for_a_restart_and_comes_back_in_waves(proxy, engine, new_engine):
@@ -76,7 +116,7 @@ async def test_the_wait_is_bounded_and_only_for_an_engine_that_has_answered(serv
 
 async def test_a_client_that_leaves_cancels_its_second_try(serve, engine):
     proxy, cancelled = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1}), asyncio.Event()
-    engine.says(hermes("nope"))
+    engine.says("")
 
     async def slow_the_second_time(request, received, first=engine.generate):
         if len(engine.generations) == 1:

@@ -1,7 +1,9 @@
 """Clients, logs and answers that would hold the proxy up."""
 
 import asyncio
+import io
 import re
+import resource
 import sys
 
 import aiohttp
@@ -157,3 +159,12 @@ async def test_a_download_does_not_outlive_a_killed_proxy(serve, engine, tmp_pat
     (download,) = proxy.descendants()
     proxy.process.kill()
     await until(lambda: is_gone(download), 5)
+
+
+async def test_a_huge_request_that_must_be_translated_gets_a_reply_under_a_memory_cap(serve, engine):
+    proxy = await serve(upstream=engine.url, models=[{"match": "*", "protocol": "chat"}])
+    resource.prlimit(proxy.process.pid, resource.RLIMIT_AS, (1 << 30, 1 << 30))
+    body = io.BytesIO(speech.dump(speech.request("messages", prompt="word " * (20 << 20), stream=False)))
+    async with proxy.session.post(f"{proxy.url}/v1/messages", data=body) as response:
+        assert response.status in (200, 413)
+    assert (await proxy.ask("messages")).text == "Hello there."

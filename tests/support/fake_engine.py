@@ -28,6 +28,7 @@ class FakeEngine:
     def __init__(self):
         self.received = []
         self.paths = {}
+        self.otherwise = None  # answers the paths that nothing else does
         self.says("Hello there.")
 
     @property
@@ -39,13 +40,16 @@ class FakeEngine:
         queue = list(texts)
 
         async def generate(request, received):
-            text, endpoint = queue.pop(0) if queue[1:] else queue[0], api_at(normal_path(received.path)).name
-            if b'"stream":true' not in received.body.replace(b" ", b""):
-                return web.Response(body=speech.whole(endpoint, text), content_type="application/json")
-            tokens = [text[at : at + 3] for at in range(0, len(text), 3)]
-            return await stream(request, *speech.events(endpoint, tokens), content_type=speech.content_type(endpoint))
+            return await self.say(request, received, queue.pop(0) if queue[1:] else queue[0])
 
         self.generate = generate
+
+    async def say(self, request, received, text):
+        endpoint = api_at(normal_path(received.path)).name
+        if b'"stream":true' not in received.body.replace(b" ", b""):
+            return web.Response(body=speech.whole(endpoint, text), content_type="application/json")
+        tokens = [text[at : at + 3] for at in range(0, len(text), 3)]
+        return await stream(request, *speech.events(endpoint, tokens), content_type=speech.content_type(endpoint))
 
     async def start(self, port=0, ssl_context=None):
         server = web.Server(self._handle, handler_cancellation=True, auto_decompress=False, max_field_size=1 << 16)
@@ -68,6 +72,8 @@ class FakeEngine:
         answer = self.paths.get(request.path)
         if answer is None and self.generations[-1:] == [received]:
             answer = self.generate
+        if answer is None:
+            answer = self.otherwise
         if answer is None:
             return web.json_response({"error": {"message": "not found"}}, status=404)
         return await answer(request, received) if callable(answer) else web.json_response(answer)

@@ -2,11 +2,11 @@
 
 import json
 
+from proxy.backends.engine_info import EngineInfo
 from proxy.config.loader import built_in_catalog
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Limits, Rule
 from proxy.exchange.attempt import Attempt
-from proxy.exchange.engine_info import EngineInfo
 from proxy.exchange.exchange import Exchange
 from proxy.protocols.apis import APIS
 from tests.support import speech
@@ -49,12 +49,12 @@ class Talk:
     A response is a text for the model to say, a body, `(status, body)`, `Broken(body)`, or a function of the request.
     """
 
-    def __init__(self, *responses, endpoint="chat", rule=None, questions=None, **fields):
+    def __init__(self, *responses, endpoint="chat", rule=None, questions=None, check=True, **fields):
         exchange = self.exchange = exchange_for(endpoint, {"retries": 2} | (rule or {}), status=0, **fields)
         self.requests, self.endpoints, sent = [], [], []
         while step := exchange.step:
             if not isinstance(step, Attempt):
-                sent.append(exchange.answer_question(questions(*step) if questions else {}))
+                sent.append(exchange.answer_question(questions(*step[:2]) if questions else {}))
                 continue
             self.requests.append(json.loads(step.request.body))
             self.endpoints.append(step.request.api.name)
@@ -70,7 +70,8 @@ class Talk:
                 sent.append(exchange.close(intact=not isinstance(body, Broken)))
         whole = exchange.reply.whole
         self.status, self.body = (whole.status, whole.body) if whole else (200, b"".join(sent))
-        self.answer, self.repairs = hear(endpoint, self.body, stream=whole is None), set(exchange.tally)
+        self.answer = hear(endpoint, self.body, stream=whole is None) if check else None
+        self.repairs = set(exchange.tally)
 
 
 class Broken(bytes):

@@ -2,15 +2,19 @@
 
 import contextlib
 import importlib.util
+import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 from huggingface_hub import snapshot_download
 
 from proxy.engines.fetch import fetch
@@ -46,6 +50,29 @@ def _markers_get_unknown_names(entries):
     entries["template"] = entries["template"].replace("<|im_", "<|turn_")
 
 
+def _write_tiny(target):
+    """One layer of random weights: it says nothing of use, but reads an agent's prompt in a second."""
+    width, source = 64, Path(snapshot_download(SMOL, allow_patterns=FILES))
+    config = json.loads((source / "config.json").read_text())
+    config |= {"hidden_size": width, "intermediate_size": width, "num_hidden_layers": 1}
+    config |= {"num_attention_heads": 1, "num_key_value_heads": 1, "max_position_embeddings": 131072}
+    square = [f"self_attn.{it}_proj" for it in "qkvo"] + [f"mlp.{it}_proj" for it in ("gate", "up", "down")]
+    shapes = {f"layers.0.{name}": (width, width) for name in square} | {"embed_tokens": (config["vocab_size"], width)}
+    shapes |= dict.fromkeys(("norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"), (width,))
+    header, data, random = {}, b"", np.random.default_rng(0)
+    for name, shape in shapes.items():
+        halves = (random.normal(0, 0.1, shape).astype(np.float32).view(np.uint32) >> 16).astype("<u2").tobytes()
+        header[f"model.{name}.weight"] = {"shape": shape, "data_offsets": [len(data), len(data) + len(halves)]}
+        data += halves
+    with tempfile.TemporaryDirectory() as name:
+        folder, head = Path(name), json.dumps(header).encode()
+        for file in ("tokenizer.json", "tokenizer_config.json"):
+            shutil.copy(source / file, folder)
+        (folder / "config.json").write_text(json.dumps(config))
+        (folder / "model.safetensors").write_bytes(len(head).to_bytes(8, "little") + head + data)
+        convert(folder, target, "tiny")
+
+
 @cache
 def model_file(variant=None):
     try:
@@ -53,7 +80,9 @@ def model_file(variant=None):
         if variant in (None, "granite"):
             return plain
         target = plain.with_name(f"test-{variant}.gguf")
-        if not target.exists():
+        if variant == "tiny" and not target.exists():
+            _write_tiny(target)
+        elif not target.exists():
             alter = {"byte": _full_stops_become_a_lone_byte, "renamed": _markers_get_unknown_names}[variant]
             convert(Path(snapshot_download(SMOL, allow_patterns=FILES)), target, "SmolLM2 135M Instruct", alter)
     except OSError as error:
@@ -134,10 +163,33 @@ def vllm_spec(*args):
         missing("vLLM is not installed: run .ci/install-vllm")
     return {
         "preset": "vllm",
-        "model": snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors", "merges.txt"]),
+        "model": smol_folder(),
         "args": ["--enforce-eager", "--dtype", "bfloat16", "--max-model-len", "1024", *args],
         "env": VLLM_ON_THE_CPU | {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"},
     }
+
+
+def _python_engine(folder, program, *arguments):
+    path, port = Path(__file__).parents[2] / ".engines" / folder / "bin" / program, free_port()
+    if not path.exists():
+        missing(f"{program} is not installed: run `make .engines/{folder}`")
+    return running([path, *arguments, "--port", port], port, "/health", os.environ | VLLM_ON_THE_CPU)
+
+
+def smol_folder():
+    return snapshot_download(SMOL, allow_patterns=["*.json", "model.safetensors", "merges.txt"])
+
+
+def vllm(*flags):
+    return _python_engine("vllm", "vllm", "serve", smol_folder(), "--enforce-eager", "--dtype", "bfloat16", *flags)
+
+
+def mlx_lm():
+    return _python_engine("mlx", "mlx_lm.server", "--model", smol_folder())
+
+
+def transformers_serve():
+    return _python_engine("vllm", "transformers", "serve", smol_folder())
 
 
 def ollama_environment(folder):
@@ -166,10 +218,16 @@ def ollama_with_granite(folder):
     )
 
 
+def ollama_as_installed(folder, **models):
+    """With its default context. Each keyword is a model's name, and holds the lines that follow its `FROM`."""
+    modelfiles = {name: f"FROM {model_file('tiny')}\nPARAMETER num_thread 1\n{lines}" for name, lines in models.items()}
+    return _ollama(folder, modelfiles, OLLAMA_CONTEXT_LENGTH="")
+
+
 @contextlib.contextmanager
-def _ollama(folder, modelfiles):
+def _ollama(folder, modelfiles, **variables):
     program, port = need_program("ollama"), free_port()
-    env = os.environ | ollama_environment(folder) | {"OLLAMA_HOST": f"127.0.0.1:{port}"}
+    env = os.environ | ollama_environment(folder) | {"OLLAMA_HOST": f"127.0.0.1:{port}"} | variables
     with running([program, "serve"], port, "/api/version", env) as url:
         for name, text in modelfiles.items():
             (folder / "Modelfile").write_text(text)

@@ -148,7 +148,7 @@ async def test_search_filters_errors_and_engine_states_on_a_phone(serve, engine,
 
 
 async def test_a_real_agents_translated_request_and_each_attempt_are_shown(engine, page, tmp_path):
-    script(engine, hermes("shell", command="ls"), hermes("Bash", command="sleep 6"), "Done.")
+    script(engine, hermes("shell", command="sleep 6"), hermes("Bash", command="sleep 6"), "Done.")
     address = f"127.0.0.1:{free_port()}"
     running = asyncio.create_task(
         run_agent("claude", tmp_path, "List it.", ["--upstream", engine.url, "--inspect", "--listen", address])

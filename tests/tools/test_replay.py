@@ -53,7 +53,7 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
     async def refuse(request, _):
         return web.json_response(abort, status=500)
 
-    engine.says(hermes("nope"), hermes("f"))
+    engine.says("", hermes("f"))
     second_try = engine.generate
     engine.says(f"<think>a</think>{hermes('f')}")
     broken = speech.events("chat", ["a\udce2", "\udc9c <"])[:-1]
@@ -94,6 +94,14 @@ async def test_doctor_says_how_each_agents_request_fares(engine):
         return {finding["check"]: finding["verdict"] for finding in report["agents"]}
 
     engine.paths["/v1/messages"] = lacks
-    assert await verdicts() == {"Claude Code": "mended by wiremend", "Codex": "fine", "opencode": "fine"}
+    assert await verdicts() == {"Claude Code": "mended by wiremend", "Codex": "mended by wiremend", "opencode": "fine"}
     engine.paths["/props"] = {"default_generation_settings": {"n_ctx": 4096}}
     assert set((await verdicts()).values()) == {"context too small"}
+    assert (await run_command(*WIREMEND, "doctor", engine.url))[0] == 1
+
+
+@pytest.mark.parametrize(
+    "capture", json.loads((Path(__file__).parent / "captures-v2.json").read_text()).items(), ids=lambda it: it[0]
+)
+async def test_a_capture_of_format_version_2_still_replays(capture):
+    assert SAME in (await replay(json.dumps(capture[1]).encode()))[2]

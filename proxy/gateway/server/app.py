@@ -13,6 +13,7 @@ from proxy.config.settings import Settings
 from proxy.engines.discovery import Discovery
 from proxy.engines.launcher import launch
 from proxy.engines.supervisor import Supervisor
+from proxy.gateway.documents.pdf_reader import PdfReader
 from proxy.gateway.inspector.history import History
 from proxy.gateway.inspector.pages import Pages
 from proxy.gateway.log import Log
@@ -29,6 +30,7 @@ from proxy.gateway.server.generation import Generation
 from proxy.gateway.server.passthrough import answer_preflight, pass_through
 from proxy.gateway.server.services import Services
 from proxy.gateway.upstream.client import Upstream
+from proxy.gateway.upstream.contexts import Contexts
 from proxy.protocols.apis import api_at, api_for_errors, normal_path
 from proxy.wire import codec
 from proxy.wire.failure import Failure, client_failure
@@ -51,7 +53,14 @@ class Gateway:
         self._numbers = itertools.count(1)
         upstream, metrics, self._history = Upstream(), Metrics(lambda: lines.dropped), History()
         self.services = Services(
-            upstream, Discovery(), Budget(), CorsMemory(), secrets.token_hex(16), lambda: self.routing
+            upstream,
+            Discovery(),
+            Budget(),
+            CorsMemory(),
+            Contexts(),
+            PdfReader(),
+            secrets.token_hex(16),
+            lambda: self.routing,
         )
         self.supervisor = Supervisor(
             partial(launch, session=upstream.unpooled), lambda name: metrics.restarts.labels(name).inc()
@@ -75,7 +84,7 @@ class Gateway:
             self._history.forget_text()
 
     async def close(self) -> None:
-        await asyncio.gather(self.supervisor.close(), self.services.discovery.close())
+        await asyncio.gather(self.supervisor.close(), self.services.discovery.close(), self.services.pdfs.close())
         await self.services.upstream.close()
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:

@@ -25,7 +25,7 @@ class Record:
     first_token: float | None = None  # seconds from the request's arrival
 
     def repairs(self) -> list[str]:
-        names = list(map(str, self.exchange.tally)) if self.exchange and self.exchange.tally else []
+        names = list(map(str, self.exchange.repairs)) if self.exchange else []
         return ["invalid_text", *names] if self.replaced_text else names
 
 

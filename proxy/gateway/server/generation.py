@@ -4,39 +4,42 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Mapping
-from dataclasses import replace
 
 from aiohttp import web
 from multidict import CIMultiDict
 
+from proxy.backends.context_growth import largest_size
+from proxy.backends.engine_info import EngineInfo
+from proxy.backends.questions import Question
+from proxy.backends.registry import BACKENDS
 from proxy.diagnosis.capture import RecordingExchange
-from proxy.engines.discovery import Discovered
-from proxy.engines.prober import TROUBLE, Prober
+from proxy.engines.prober import TROUBLE
 from proxy.exchange.attempt import Attempt
-from proxy.exchange.engine_info import Question
+from proxy.exchange.documents import ReadPdf
 from proxy.exchange.exchange import Exchange
-from proxy.exchange.outgoing import EngineRequest
+from proxy.exchange.prepare import EngineRequest
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import Downstream, send_whole
+from proxy.gateway.server.engine_link import EngineLink
 from proxy.gateway.server.gate import LARGE, Admitted
 from proxy.gateway.server.offload import offload
 from proxy.gateway.server.relay import Relay
 from proxy.gateway.server.services import Services
 from proxy.gateway.upstream.client import explain, path_for
-from proxy.gateway.upstream.connection import Connection
 from proxy.gateway.upstream.headers import for_generation
-from proxy.protocols.apis import CHAT, Api
+from proxy.protocols.apis import Api
 from proxy.tasks import spawn
 from proxy.wire.codec import JsonObject
-from proxy.wire.failure import Failure, engine_failure
+from proxy.wire.failure import Failure
 
 _SURELY_FITS = 1 << 13  # bytes of a request; so small a one is not worth checking against the context
+_FEWEST_BYTES_PER_TOKEN = 2
 _LONGEST_HOLD = 16  # keep-alive periods for which the status stays open, where a prompt can't be counted
-_QUESTION_TIMEOUT = 5.0
-_MOST_CONNECTS = 20  # to an engine that seems to be back
 
 
 class Generation:
+    """Drives one exchange."""
+
     def __init__(self, context: RequestContext, api: Api, admitted: Admitted, services: Services) -> None:
         assert admitted.route
         kind = RecordingExchange if context.routing.settings.inspect else Exchange
@@ -51,30 +54,28 @@ class Generation:
         self._services = services
         self._route = admitted.route
         self._as_sent = admitted.as_sent
-        self._base = ""
-        self._discovered: Discovered | None = None
+        self._link = EngineLink(context, admitted.route, services)
         self._relay: Relay | None = None
         self._size_check: asyncio.Task[None] | None = None
 
     async def run(self) -> web.StreamResponse:
-        context, exchange, route = self._context, self._exchange, self._route
-        context.wait.engine = route.target.engine
-        async with context.routing.lease(route.target):
-            discovered = await self._discover()
-            from_files = (
-                await self._services.discovery.about_files(route.rule.tokenizer) if route.rule.tokenizer else None
-            )
-            running = route.target.engine and route.target.engine.running
-            profile = context.routing.profile(route, (from_files, discovered.model, running.model if running else None))
+        context = self._context
+        exchange = self._exchange
+        context.wait.engine = self._route.target.engine
+        async with context.routing.lease(self._route.target):
+            profile, engine = await self._link.open()
             if len(exchange.request.body) > LARGE and not (self.downstream and context.response):
-                self._write(await offload(lambda: exchange.start(profile, discovered.engine)))
+                self._write(await offload(lambda: exchange.start(profile, engine)))
             else:
-                self._write(exchange.start(profile, discovered.engine))
+                self._write(exchange.start(profile, engine))
             while step := exchange.step:
-                if isinstance(step, Attempt):
-                    await self._attempt(step.request)
+                if not isinstance(step, Attempt):
+                    self._write(exchange.answer_question(await self._answer(step)))
+                elif engine.growth:
+                    await self._attempt_in_its_context(step, engine)
                 else:
-                    self._write(exchange.answer_question(await self._ask(step)))
+                    await self._attempt(step.request)
+            self._link.keep(exchange.findings, exchange.api)
         return await self._respond()
 
     async def fail(self, failure: Failure) -> web.StreamResponse:
@@ -94,106 +95,79 @@ class Generation:
 
     def _may_commit(self, now: float, period: float) -> bool:
         """A keep-alive fixes the status at 200, and agents recover from an overflow only if it is a 400."""
-        context, engine = self._context, self._discovered and self._discovered.engine
-        if (
-            context.response
-            or (self._relay and self._relay.status == 200)
-            or now - context.began > _LONGEST_HOLD * period
-        ):
+        context = self._context
+        has_status = context.response or (self._relay and self._relay.status == 200)
+        if has_status or now - context.began > _LONGEST_HOLD * period:
             return True
         size = len(self._exchange.request.body)
-        if engine and engine.can_count and engine.context_size and self._exchange.step:
+        engine = self._link.engine
+        if engine is None or self._exchange.step is None:
+            return size <= _SURELY_FITS
+        backend = BACKENDS[engine.kind]
+        if backend.can_count and engine.context_size:
             self._size_check = self._size_check or spawn(self._check_size(), "the counting of a prompt")
             return self._size_check.done() and context.interruption is None
-        return size <= _SURELY_FITS or bool(
-            engine and self._exchange.step and engine.kind in ("ollama", "unknown", "llama-swap")
-        )
+        if engine.growth and engine.context_size:
+            tokens = largest_size(engine.growth, engine.context_size, self._route.rule.max_context)
+            return size <= tokens * _FEWEST_BYTES_PER_TOKEN
+        return size <= _SURELY_FITS or not backend.overflows_late
 
     async def _check_size(self) -> None:
         with contextlib.suppress(*TROUBLE):
-            failure = await self._prober().run(self._exchange.check_size())
+            failure = await self._link.prober().run(self._exchange.check_size())
             if failure and not (self._context.response or self._exchange.is_done):
                 self._context.interrupt(failure)
 
-    async def _discover(self) -> Discovered:
-        self._base = await self._route.target.base_url()
-        self._discovered = await self._services.discover(self._context, self._route, self._base)
-        return self._discovered
+    async def _answer(self, step: Question | ReadPdf) -> JsonObject:
+        if isinstance(step, Question):
+            return await self._link.ask(step)
+        timeout = self._context.routing.settings.timeouts.document
+        return {"text": await self._services.pdfs.text_of(step.data_url, timeout)}
+
+    async def _attempt_in_its_context(self, attempt: Attempt, engine: EngineInfo) -> None:
+        """Requests that arrive meanwhile must ask for no smaller a context, or the model is loaded to and fro."""
+        assert engine.growth
+        sizes = self._services.contexts.of(self._link.base, engine.growth)
+        size = attempt.request.context_size or 0
+        with sizes.asked_for(size):
+            await self._attempt(attempt.request)
+        if engine.context_size and size > engine.context_size:
+            sizes.note_growth(engine.context_size, size, has_helped=attempt.status < 400)
 
     async def _attempt(self, request: EngineRequest) -> None:
-        context, exchange, services = self._context, self._exchange, self._services
+        context = self._context
+        exchange = self._exchange
+        upstream = self._services.upstream
         target = self._route.target
         try:
-            connection = await self._connect(request)
+            connection = await self._link.connect(request)
         except Failure as failure:
             self._write(exchange.broke_off(failure, was_sent=False))
             return
-        is_as_sent = request.body is exchange.request.body and self._as_sent is not None
-        body = self._as_sent if is_as_sent and self._as_sent else request.body
+        as_sent = self._as_sent if request.body is exchange.request.body else None
         headers = for_generation(
             context.request,
             target,
             passes_key=context.passes_key,
-            is_as_sent=is_as_sent,
+            is_as_sent=as_sent is not None,
             is_translated=request.api is not exchange.api,
         )
-        path = services.upstream.pool(self._base, target).prefix + self._path(request.api)
-        relay = self._relay = Relay(context, exchange, self.downstream, self._base)
-        if not await relay.run(connection, path, headers, body):
-            self._write(exchange.broke_off(explain(None, self._base, context.request), was_sent=True))
-            return
-        services.cors.learn(context.request, relay.headers)
-        if relay.status < 500:
-            services.upstream.availability(target).note(None)
-
-    async def _connect(self, request: EngineRequest) -> Connection:
-        """Raises a Failure."""
-        context, target, upstream = self._context, self._route.target, self._services.upstream
-        availability, timeouts = upstream.availability(target), context.routing.settings.timeouts
-        must_wait = request.after_restart or (bool(availability.queue) and self._route.rule.retries > 0)
-        failure = None
-        for _ in range(_MOST_CONNECTS):
-            if must_wait:
-                availability.has_answered |= bool(self._relay and self._relay.status == 200)
-                if not await availability.wait(target, timeouts.restart):
-                    break
-                await self._check_model(request)
-            pool = upstream.pool(self._base, target)
-            try:
-                return pool.take() or await pool.connect(timeouts.connect)
-            except OSError as error:
-                failure = explain(error, self._base, context.request)
-            availability.note("does not answer")
-            self._services.discovery.invalidate(self._base)
-            if not (must_wait := must_wait or target.engine is not None):
-                break
-        raise failure or engine_failure("engine_unreachable", "The engine has gone away, and has not come back.")
-
-    async def _check_model(self, request: EngineRequest) -> None:
-        before = self._discovered and self._discovered.identity
-        self._services.discovery.invalidate(self._base)
-        after = (await self._discover()).identity
-        if request.needs_same_model and not (before and after and before.fingerprint == after.fingerprint):
-            raise engine_failure("model_changed", "The engine has come back with another model.")
+        base = self._link.base
+        path = upstream.pool(base, target).prefix + self._path(request.api)
+        relay = self._relay = Relay(context, exchange, self.downstream, base, upstream.availability(target))
+        if await relay.run(connection, path, headers, as_sent or request.body):
+            self._services.cors.learn(context.request, relay.headers)
+        else:
+            self._write(exchange.broke_off(explain(None, base, context.request), was_sent=True))
 
     def _path(self, api: Api) -> str:
-        path = path_for(self._base, self._context.request)
+        """Another endpoint stands under the same prefix as the client's."""
+        path = path_for(self._link.base, self._context.request)
         if api is self._exchange.api:
             return path
         own = self._exchange.api.path
         prefix = self._context.path.removesuffix(own) if self._context.path.endswith(own) else ""
-        return (path[: len(prefix)] if path.lower().startswith(prefix) else "") + CHAT.path
-
-    def _prober(self) -> Prober:
-        own = self._services.prober(self._context, self._route.target, self._base)
-        found = self._discovered and self._discovered.identity
-        return replace(found.prober if found else own, headers=own.headers, timeout=_QUESTION_TIMEOUT)
-
-    async def _ask(self, question: Question) -> JsonObject:
-        try:
-            return await self._prober().ask(*question)
-        except TROUBLE:
-            return {}
+        return (path[: len(prefix)] if path.lower().startswith(prefix) else "") + api.path
 
     def _write(self, data: bytes) -> None:
         if data and self.downstream:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 import aiohttp
 from aiohttp import web
 
+from proxy.backends.errors import says_endpoint_is_missing
 from proxy.config.settings import is_loopback
 from proxy.gateway.routing import Route, Target
 from proxy.gateway.server import model_list, stand_ins
@@ -19,11 +20,13 @@ from proxy.gateway.server.services import Services
 from proxy.gateway.server.websocket import relay_websocket
 from proxy.gateway.upstream.client import explain, url_for
 from proxy.gateway.upstream.headers import end_to_end, for_engine, hide_address
+from proxy.protocols.errors import read_error
 from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure, engine_failure
 
 # Engines read these as JSON whatever the Content-Type says, and `curl -d` says it is a form.
 _JSON_PATHS = ("embeddings", "embedding", "embed", "rerank", "reranking", "tokenize", "count_tokens", "infill", "show")
+_SHORT = 1024  # bytes
 
 
 async def pass_through(context: RequestContext, services: Services) -> web.StreamResponse:
@@ -60,12 +63,10 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
             return await relay_websocket(context, target, services)
         headers = for_engine(request, target, *dropped, passes_key=context.passes_key)
         async with await _send(context, target, services, headers, data) as answer:
-            if (
-                answer.status >= 400
-                and (own := await _stand_in(context, services, route, target, value, answer)) is not None
-            ):
+            status, first_bytes = await _true_status(context, answer)
+            if status >= 400 and (own := await _stand_in(context, services, route, target, value, status)) is not None:
                 return own
-            return await _relay(context, target, services, answer)
+            return await _relay(context, target, services, answer, first_bytes)
 
 
 async def answer_preflight(context: RequestContext, services: Services) -> web.StreamResponse:
@@ -136,12 +137,23 @@ async def _send(
             )
         except (aiohttp.ClientError, TimeoutError) as error:
             context.wait.end()
-            services.discovery.invalidate(base)
+            services.discovery.doubt(base)
             availability, is_down = upstream.availability(target), isinstance(error, aiohttp.ClientConnectorError)
             if is_down:
-                availability.note("does not answer")
+                availability.note_silence()
+                services.discovery.note_gone(base)
             if not (is_down and may_wait and await availability.wait(target, timeouts.restart)):
                 raise explain(error, base, request) from None
+
+
+async def _true_status(context: RequestContext, answer: aiohttp.ClientResponse) -> tuple[int, bytes]:
+    """Some engines answer an unknown path with 200. Also return what had to be read to tell."""
+    is_short = (answer.content_length or _SHORT) < _SHORT
+    if not (answer.status == 200 and is_short and stand_ins.has_stand_in(context.path)):
+        return answer.status, b""
+    body = await answer.content.read()
+    error = read_error(body.decode(errors="replace"), answer.status)
+    return (404 if says_endpoint_is_missing(error) else answer.status), body
 
 
 async def _stand_in(
@@ -150,14 +162,18 @@ async def _stand_in(
     route: Route | None,
     target: Target,
     value: JsonObject,
-    refusal: aiohttp.ClientResponse,
+    status: int,
 ) -> web.StreamResponse | None:
     own = route or Route("", context.routing.settings.rule_for(""), target, None)
-    return await stand_ins.answer(context, services, own, value, refusal.status)
+    return await stand_ins.answer(context, services, own, value, status)
 
 
 async def _relay(
-    context: RequestContext, target: Target, services: Services, answer: aiohttp.ClientResponse
+    context: RequestContext,
+    target: Target,
+    services: Services,
+    answer: aiohttp.ClientResponse,
+    first_bytes: bytes = b"",
 ) -> web.StreamResponse:
     request, wait, idle = context.request, context.wait, context.routing.settings.timeouts.idle
     services.cors.learn(request, answer.headers)
@@ -171,6 +187,8 @@ async def _relay(
     writer = await response.prepare(request)
     assert writer
     try:
+        if first_bytes:
+            await writer.write(first_bytes)
         wait.begin(idle)
         async for piece in answer.content.iter_any():
             wait.end()

@@ -10,11 +10,13 @@ from collections.abc import Callable, Iterator
 
 from multidict import CIMultiDict
 
-from proxy.exchange.attempt import Attempt, Ending
+from proxy.exchange.attempt import Attempt
 from proxy.exchange.exchange import Exchange
+from proxy.exchange.outcome import Ending
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import Downstream
 from proxy.gateway.server.offload import offload
+from proxy.gateway.upstream.availability import Availability
 from proxy.gateway.upstream.connection import Connection, Headers
 from proxy.gateway.upstream.headers import for_client
 from proxy.wire.failure import engine_failure
@@ -26,7 +28,14 @@ _TURN = 0.01  # seconds, after which the other streams get theirs
 
 
 class Relay:
-    def __init__(self, context: RequestContext, exchange: Exchange, downstream: Downstream | None, base: str) -> None:
+    def __init__(
+        self,
+        context: RequestContext,
+        exchange: Exchange,
+        downstream: Downstream | None,
+        base: str,
+        availability: Availability,
+    ) -> None:
         assert isinstance(exchange.step, Attempt)
         self.status = 0
         self.headers = _NO_HEADERS
@@ -37,6 +46,7 @@ class Relay:
         self._attempt = exchange.step
         self._downstream = downstream
         self._base = base
+        self._availability = availability
         self._is_direct = False  # reads go straight through
         self._has_token = downstream is None or context.record.first_token is not None
         self._backlog: list[bytes] = []  # short, since reading pauses until it is empty
@@ -70,6 +80,8 @@ class Relay:
     def on_head(self, status: int, headers: Headers) -> None:
         self.status, self.headers = status, for_client(headers, self._base)
         self._wait.heard = True
+        if status < 500:
+            self._availability.note(None)
         self._exchange.begin(status)
         self._is_direct = self._attempt.is_streaming
 

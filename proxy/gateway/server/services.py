@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from proxy.engines.discovery import Discovered, Discovery
 from proxy.engines.prober import Prober
+from proxy.gateway.documents.pdf_reader import PdfReader
 from proxy.gateway.routing import Route, Routing, Target
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.cors import CorsMemory
 from proxy.gateway.server.gate import Budget
 from proxy.gateway.upstream.client import Upstream
+from proxy.gateway.upstream.contexts import Contexts
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Services:
     discovery: Discovery
     budget: Budget
     cors: CorsMemory
+    contexts: Contexts
+    pdfs: PdfReader
     seed: str  # differs between processes, so replicas never make the same id
     routing: Callable[[], Routing]  # the present one
 

@@ -5,27 +5,29 @@ from dataclasses import replace
 from aiohttp import web
 
 from proxy import __version__
-from proxy.engines.discovery import Discovered
+from proxy.backends.registry import BACKENDS
 from proxy.engines.prober import TROUBLE, Prober
-from proxy.exchange.counting import count_prompt
-from proxy.exchange.outgoing import Draft
+from proxy.exchange.documents import ReadPdf
+from proxy.exchange.exchange import Exchange
 from proxy.gateway.routing import Route
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.model_list import json_answer, list_models
 from proxy.gateway.server.services import Services
 from proxy.gateway.upstream.client import explain
 from proxy.protocols import errors
-from proxy.protocols.apis import MESSAGES, RESPONSES, Api
+from proxy.protocols.apis import MESSAGES, OLLAMA_CHAT, RESPONSES
 from proxy.protocols.ollama import catalog
-from proxy.protocols.request_reader import read_request
-from proxy.repairs.context import Context
-from proxy.repairs.names import Repair, Tally
-from proxy.repairs.profile import Profile
+from proxy.repairs.names import Repair
+from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
 
 _COUNTS = {"/v1/messages/count_tokens": MESSAGES, "/v1/responses/input_tokens": RESPONSES}
 _OLLAMA = ("/api/version", "/api/tags", "/api/ps", "/api/show", "/api/embed", "/api/embeddings")
 _EMBEDDING_TIMEOUT = 600
+
+
+def has_stand_in(path: str) -> bool:
+    return path in _COUNTS or path in _OLLAMA
 
 
 async def answer(
@@ -45,12 +47,13 @@ async def answer(
     prober = services.prober(context, route.target, base)
     try:
         if path in _COUNTS:
-            prober = replace(found.identity.prober, headers=prober.headers) if found.identity else prober
-            value = await _count(_COUNTS[path], request, profile, found, prober)
-        elif found.engine.kind == "ollama":
+            exchange = Exchange(_COUNTS[path], request, codec.dumps(request))
+            exchange.start(profile, found.engine)
+            value = await _count(exchange, prober.at(found.identity), context, services)
+        elif BACKENDS[found.engine.kind].wire_api is OLLAMA_CHAT:
             return None
         elif path == "/api/show":
-            sees = bool(found.identity and as_object(found.identity.info.get("modalities")).get("vision"))
+            sees = bool(found.identity and as_object(found.identity.facts.get("modalities")).get("vision"))
             size = found.engine.context_size or (running.context_size if running else None)
             value = catalog.show(profile.family or "", size, thinks=profile.dialect.thinking is not None, sees=sees)
         elif path.startswith("/api/embed"):
@@ -62,16 +65,14 @@ async def answer(
     return None if value is None else json_answer(context, services, value)
 
 
-async def _count(
-    api: Api, request: JsonObject, profile: Profile, found: Discovered, prober: Prober
-) -> JsonObject | None:
-    context = Context(read_request(request, b"", api), profile, Tally())
-    tokens = await prober.run(
-        count_prompt(found.engine, Draft.of(api, request, None, context, found.engine).countable())
-    )
+async def _count(exchange: Exchange, prober: Prober, context: RequestContext, services: Services) -> JsonObject | None:
+    while isinstance(step := exchange.step, ReadPdf):
+        text = await services.pdfs.text_of(step.data_url, context.routing.settings.timeouts.document)
+        exchange.answer_question({"text": text})
+    tokens = await prober.run(exchange.count_prompt())
     if tokens is None:
         return None
-    return {"input_tokens": tokens} | ({"object": "response.input_tokens"} if api is RESPONSES else {})
+    return {"input_tokens": tokens} | ({"object": "response.input_tokens"} if exchange.api is RESPONSES else {})
 
 
 async def _embed(request: JsonObject, prober: Prober) -> JsonObject:

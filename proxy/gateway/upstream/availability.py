@@ -11,6 +11,8 @@ from proxy.tasks import spawn
 
 _POLL = 0.2
 _WAVE = 0.1  # seconds between the waves in which the queue is let go, each twice the size of the last
+_SILENT = "does not answer"
+_DOUBT = 2.0  # seconds for which a failing health path counts, while the engine lists its models
 _HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=3)
 
 
@@ -20,9 +22,16 @@ class Availability:
         self.checked_at = 0.0
         self.changed_at = time.time()
         self.has_answered = False
-        self.queue: deque[asyncio.Future[bool]] = deque()
+        self._queue: deque[asyncio.Future[bool]] = deque()
         self._session = session
         self._watcher: asyncio.Task[None] | None = None
+
+    @property
+    def is_awaited(self) -> bool:
+        return bool(self._queue)
+
+    def note_silence(self) -> None:
+        self.note(_SILENT)
 
     def note(self, trouble: str | None) -> None:
         self.checked_at = time.time()
@@ -33,17 +42,12 @@ class Availability:
 
     async def check(self, target: Target) -> str | None:
         """Ask the engine now, and return its trouble. Any answer but a server error shows life."""
-        url, trouble = target.present_url, "does not answer"
-        if url:
-            try:  # not `/v1/models`, which cuts llama-cpp-python's running answer
-                options = {"timeout": _HEALTH_TIMEOUT, "allow_redirects": False, **target.options}
-                async with self._session.get(f"{url}/health", **options) as answer:
-                    self.note(f"answers {answer.status}" if answer.status >= 500 else None)
-                    return self.trouble
-            except (aiohttp.ClientError, TimeoutError):
-                pass
-        self.note(trouble)
-        return trouble
+        status = await self._status_of(target, "/health")
+        if status is None:
+            self.note_silence()
+        else:
+            self.note(f"answers {status}" if status >= 500 else None)
+        return self.trouble
 
     async def wait(self, target: Target, longest: float) -> bool:
         """Wait until the engine is back, and tell whether it is. `longest` counts from when it went away."""
@@ -52,7 +56,7 @@ class Availability:
         elif not (self.has_answered and longest) or (self.trouble and time.time() - self.changed_at > longest):
             return False
         turn = asyncio.get_running_loop().create_future()
-        self.queue.append(turn)
+        self._queue.append(turn)
         self._watcher = self._watcher or spawn(self._watch(target, longest), "the wait for an engine")
         return await turn  # type: ignore[no-any-return]
 
@@ -64,14 +68,13 @@ class Availability:
         """One task asks for all who wait, and lets them go gently, so that a crowd can't bring it down again."""
         wave = 1
         try:
-            while any(not turn.done() for turn in self.queue):
+            while any(not turn.done() for turn in self._queue):
                 if wave == 1 or self.trouble:
                     await asyncio.sleep(_POLL)  # an engine that is dying may still answer
                     wave = 1
-                    if await self.check(target):
-                        if time.time() - self.changed_at > longest or (
-                            target.engine and target.engine.state == "failed"
-                        ):
+                    if not await self._is_back(target):
+                        has_failed = target.engine is not None and target.engine.state == "failed"
+                        if has_failed or time.time() - self.changed_at > longest:
                             return
                         continue
                 self._let_go(wave, is_back=True)
@@ -79,10 +82,32 @@ class Availability:
                 await asyncio.sleep(_WAVE)
         finally:
             self._watcher = None
-            self._let_go(len(self.queue), is_back=False)
+            self._let_go(len(self._queue), is_back=False)
+
+    async def _is_back(self, target: Target) -> bool:
+        """A router's health path may fail for as long as any one replica does, while it serves all the same."""
+        trouble = await self.check(target)
+        if trouble in (None, _SILENT) or time.time() - self.changed_at < _DOUBT:
+            return trouble is None
+        # Asked only now, since on some engines that have no health path it cuts a running answer.
+        status = await self._status_of(target, "/v1/models")
+        if status is None or status >= 500:
+            return False
+        self.note(None)
+        return True
+
+    async def _status_of(self, target: Target, path: str) -> int | None:
+        if not (url := target.present_url):
+            return None
+        options = {"timeout": _HEALTH_TIMEOUT, "allow_redirects": False, **target.options}
+        try:
+            async with self._session.get(url + path, **options) as answer:
+                return answer.status
+        except (aiohttp.ClientError, TimeoutError):
+            return None
 
     def _let_go(self, count: int, *, is_back: bool) -> None:
-        while count and self.queue:
-            if not (turn := self.queue.popleft()).done():
+        while count and self._queue:
+            if not (turn := self._queue.popleft()).done():
                 turn.set_result(is_back)
                 count -= 1

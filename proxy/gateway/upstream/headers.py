@@ -52,6 +52,14 @@ def for_generation(
     return headers
 
 
+def key_of(request: web.BaseRequest) -> str:
+    """Return the client's key, in whichever form it came, or nothing."""
+    headers = request.headers
+    scheme, _, token = headers.get("Authorization", "").partition(" ")
+    bearer = token.strip() if scheme.lower() == "bearer" else headers.get("Authorization", "")
+    return bearer or headers.get("x-api-key", "")
+
+
 def add_bearer(headers: CIMultiDict[str]) -> None:
     """Give the key of a Messages client also in the form that the engine's other endpoints want."""
     if key := headers.get("x-api-key"):

@@ -42,6 +42,8 @@ def read_section(attempt: Attempt, deliver: Callable[[Markup], None]) -> Reading
         yield from cursor.expect(">")
     elif attempt.format.grammar != "messages" and (opener := (yield from cursor.accept(*attempt.format.opener))):
         yield from cursor.accept(opener)
+    else:
+        yield from cursor.accept(*attempt.format.openers_without_bracket())
     row = attempt.format
     # Models that should write a list of JSON calls write one call, and the other way round.
     bracketed = bool((yield from cursor.accept("["))) if row.grammar == "json" and not row.call.open else row.bracketed

@@ -5,7 +5,7 @@ from proxy.protocols.chunks import merge, write_text
 from proxy.protocols.openai.encoder import ChoicesEncoder
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import Arguments, CallStart, Emptied, Piece, Reasoning, Text
+from proxy.repairs.pieces import Arguments, CallStart, Emptied, Logprobs, Piece, Reasoning, Text
 from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Event
 
@@ -48,6 +48,8 @@ class ChatEncoder(ChoicesEncoder):
         write_text(event, delta, "content", pieces, Text)
         if len(pieces) == len(delta) == 1 and "content" in delta and type(pieces[0]) in (Text, Emptied):
             return
+        if entries := [it for piece in pieces if type(piece) is Logprobs and not piece.event for it in piece.entries]:
+            event.set(part, "logprobs", {"content": entries})
         if own := [key for key in REASONING_KEYS if delta.get(key) and type(delta[key]) is str]:
             self._reasoning_keys = [key for key in own if delta[key] == delta[own[0]]]
         for key in self._reasoning_keys or (self._context.profile.reasoning_field,):

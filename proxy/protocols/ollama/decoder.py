@@ -1,7 +1,7 @@
 from proxy.protocols.decoder import Decoder, error_in
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import CallFragment, Piece, Reasoning, Text, Usage
+from proxy.repairs.pieces import CallFragment, Logprobs, Piece, Reasoning, Text, Usage
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
 from proxy.wire.events import Event
@@ -27,6 +27,8 @@ class OllamaDecoder(Decoder):
             pieces.append(Reasoning(as_text(thought), 0, event, True))
         if text or not pieces:
             pieces.append(Text(text, 0, event, True))
+        if logprobs := line.get("logprobs"):
+            pieces.append(Logprobs(as_objects(logprobs), 0, event))
         if self._chats and "tool_calls" in message:
             pieces += [self._read_call(event, call) for call in as_objects(message["tool_calls"])]
         if line.get("done") is not False or "done_reason" in line or not self._streams:

@@ -66,7 +66,7 @@ class OllamaEncoder(ChunkEncoder):
                     calls.append(call)
                 else:
                     unusable.append(Text(f"{start.name} {''.join(texts)}"))
-            elif type(piece) is Logprobs:
+            elif type(piece) is Logprobs and not piece.event:
                 event.set(part, "logprobs", piece.entries)
         write_text(event, message, "thinking", pieces, Reasoning)
         write_text(event, message, "content" if self._chats else "response", [*pieces, *unusable], Text)

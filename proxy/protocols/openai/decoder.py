@@ -90,9 +90,15 @@ class ChoicesDecoder(Decoder):
         if word:
             self._mend(event, part, "finish_reason", word, Repair.FINISH)
         finish = self._finish(word, choice, event)
-        if type(finish) is Finish:  # vLLM and SGLang say which stop string it was
-            finish.stop_sequence = as_text(part.get("stop_reason") or part.get("matched_stop")) or None
+        if type(finish) is Finish and self._context.request.has_stop_sequences:
+            finish.stop_sequence = _stop_sequence(event.value, part)
         return [finish]
+
+
+def _stop_sequence(chunk: JsonObject, part: JsonObject) -> str | None:
+    """The protocol has no place for the one that was met, so each engine has its own."""
+    details = as_object(chunk.get("__verbose"))
+    return as_text(part.get("stop_reason") or part.get("matched_stop") or details.get("stopping_word")) or None
 
 
 def _read_usage(usage: JsonObject, event: Event) -> Usage:

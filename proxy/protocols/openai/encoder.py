@@ -52,8 +52,11 @@ class ChoicesEncoder(ChunkEncoder):
             event.set(part, "finish_reason", finish and self._word(finish))
 
     def _write_usage(self, event: Event | None, usage: Usage) -> None:
+        if event is None and not self._context.request.wants_usage:
+            return
         if event is None:
-            self.events.append(event := Event(self._chunk([])))
+            event = Event(self._chunk([]))
+            self.events.append(event)
         given, used = usage.input or 0, usage.output or 0
         counts = {"prompt_tokens": given, "completion_tokens": used, "total_tokens": given + used}
         details = {"prompt_tokens_details": {"cached_tokens": usage.cached}} if usage.cached is not None else {}

@@ -20,9 +20,13 @@ from proxy.wire.utf8 import CharacterJoiner, is_damaged, replace_surrogates
 
 @dataclass(frozen=True)
 class WholeCall:
+    """A call that has ended."""
+
     index: int
+    id: str
     name: str
     arguments: str
+    is_custom: bool = False  # its input is not JSON
 
     @property
     def identity(self) -> tuple[str, bytes]:
@@ -34,10 +38,12 @@ class _NativeCall:
     first: CallFragment
     name: str
     engine_id: str
+    id: str = ""  # as the client knows it
     index: int | None = None  # ours, once the client knows of the call
     stream: ArgumentStream | None = None
     in_name: ParsedCall | None = None  # the engine's parser took the whole call for its name
     unsent: list[str] = field(default_factory=list)
+    custom_input: list[str] = field(default_factory=list)
     joiner: CharacterJoiner = field(default_factory=CharacterJoiner)
     ended: bool = False
 
@@ -77,7 +83,9 @@ class Calls:
         call = self._by_key.get(fragment.key)
         if call is None or call.index is None or fragment.id or fragment.name or type(fragment.arguments) is not str:
             return None
-        return call.stream.skim if call.stream and not call.joiner.held else None
+        if call.stream is None or call.joiner.held or call.first.is_custom:
+            return None
+        return call.stream.skim
 
     def release(self, fragment: CallFragment, skimmed: str) -> Arguments:
         index = self._by_key[fragment.key].index
@@ -104,8 +112,11 @@ class Calls:
             text, call.unsent = "".join(call.unsent) + text, []
         if call.stream is None:
             call.unsent.append(text)
+        elif call.first.is_custom:
+            call.custom_input.append(text)
+            self._send(call, text, fragment)
         else:
-            self._send(call, text if call.first.is_custom else call.stream.feed(text), fragment)
+            self._send(call, call.stream.feed(text), fragment)
         if (
             call.index != fragment.key
             and call.index is not None
@@ -216,6 +227,7 @@ class Calls:
         ):
             self._count()
             call_id = self._ids.new(call.name, self._style)
+        call.id = call_id
         call.index = self.count
         self.count += 1
         self._out.append(CallStart(call.index, call_id, call.name, first.source, first.block))
@@ -251,9 +263,13 @@ class Calls:
             self._announce(call)
             self._send(call, arguments)
         if call.index is not None:
-            is_judged = not call.first.is_custom and not (call.first.empty_is_object and not arguments.strip())
-            self.incomplete |= is_judged and not codec.is_json(arguments)
-            self.delivered.append(WholeCall(call.index, call.name, arguments if is_judged else "{}"))
+            if call.first.is_custom:
+                arguments = "".join(call.custom_input)
+            elif call.first.empty_is_object and not arguments.strip():
+                arguments = "{}"
+            elif not codec.is_json(arguments):
+                self.incomplete = True
+            self.delivered.append(WholeCall(call.index, call.id, call.name, arguments, call.first.is_custom))
             self._out.append(CallEnd(call.index))
         for arguments in further_calls:
             self._deliver(ParsedCall(call.name, arguments), self._style)
@@ -290,7 +306,7 @@ class Calls:
     def _deliver(self, call: ParsedCall, style: IdStyle) -> None:
         index, self.count, arguments = self.count, self.count + 1, self._fitted(call)
         call_id = self._ids.for_markup(call.id, call.name, style if style != "random" else self._style)
-        self.delivered.append(WholeCall(index, call.name, arguments))
+        self.delivered.append(WholeCall(index, call_id, call.name, arguments))
         self._out += [CallStart(index, call_id, call.name), Arguments(index, arguments), CallEnd(index)]
 
 

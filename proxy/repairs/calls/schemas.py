@@ -1,9 +1,35 @@
 """Checks values against a client's JSON Schema."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from proxy.wire import codec
+
+Path = tuple[str | int, ...]
+
+
+class Breaches(NamedTuple):
+    refused: frozenset[Path] = frozenset()  # the places of values
+    missing: frozenset[Path] = frozenset()  # and of required keys
+
+
+def breaches(value: Any, schema: Any) -> Breaches:
+    validator = _validator(codec.dumps(schema))
+    refused: set[Path] = set()
+    missing: set[Path] = set()
+    try:
+        errors = list(validator.iter_errors(value)) if validator else []
+    except ValueError:
+        errors = []
+    for error in errors:
+        path = tuple(error.instance_path)
+        if error.kind.name == "required":
+            missing.add((*path, error.kind.property))
+        elif error.kind.name in ("additionalProperties", "unevaluatedProperties"):
+            refused.update((*path, key) for key in error.kind.unexpected)
+        else:
+            refused.add(path)
+    return Breaches(frozenset(refused), frozenset(missing))
 
 
 def violation(value: Any, schema: Any) -> str | None:

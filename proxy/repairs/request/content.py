@@ -13,6 +13,15 @@ def joined(first: Any, second: Any) -> Any:
     return [*_parts(first), *_parts(second)]
 
 
+def extended(content: Any, text: str) -> Any:
+    """Return `content` with `text` right at its end."""
+    if type(content) is not list:
+        return as_text(content) + text
+    if all(as_object(part).get("type") == "text" for part in content):
+        return "".join(as_text(part.get("text")) for part in content) + text
+    return [*content, {"type": "text", "text": text}]
+
+
 def as_string(content: Any) -> Any:
     """Return content that is only text as one string, and other content as it is."""
     if type(content) is list and all(as_object(part).get("type") == "text" for part in content):

@@ -5,14 +5,14 @@ from functools import lru_cache
 from typing import Any
 
 from proxy.repairs.calls.ids import token
-from proxy.repairs.request.quirks import Lessons, Quirk
+from proxy.repairs.request.limitations import Limitations, Quirk
 from proxy.repairs.request.roles import Messages
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_objects
 
 
-def mend_ids(messages: Messages, lessons: Lessons) -> Messages:
-    if Quirk.NINE_CHARACTER_IDS not in lessons:
+def mend_ids(messages: Messages, limitations: Limitations) -> Messages:
+    if Quirk.NINE_CHARACTER_IDS not in limitations:
         return messages
     return [
         message | {"tool_call_id": _short_id(str(message.get("tool_call_id")))}
@@ -22,8 +22,8 @@ def mend_ids(messages: Messages, lessons: Lessons) -> Messages:
     ]
 
 
-def mend_arguments(messages: Messages, lessons: Lessons) -> Messages:
-    return _with_calls(messages, _with_object) if Quirk.PARSES_ARGUMENTS in lessons else messages
+def mend_arguments(messages: Messages, limitations: Limitations) -> Messages:
+    return _with_calls(messages, _with_object) if Quirk.PARSES_ARGUMENTS in limitations else messages
 
 
 def arguments_of(call: JsonObject) -> str:

@@ -4,7 +4,7 @@ A message is rewritten by what stands before it and never by what follows, so a 
 """
 
 from proxy.repairs.request.content import as_string, merged
-from proxy.repairs.request.quirks import Lessons, Quirk
+from proxy.repairs.request.limitations import Limitations, Quirk
 from proxy.wire.codec import JsonObject, as_objects
 
 Messages = list[JsonObject]
@@ -13,7 +13,7 @@ _FILLER_USER = {"role": "user", "content": "Continue."}
 _FILLER_ASSISTANT = {"role": "assistant", "content": "OK."}
 
 
-def mend_system_messages(messages: Messages, lessons: Lessons) -> Messages:
+def mend_system_messages(messages: Messages, limitations: Limitations) -> Messages:
     mended: Messages = []
     leading = 0  # system messages at the start of `mended`
     for message in messages:
@@ -22,47 +22,47 @@ def mend_system_messages(messages: Messages, lessons: Lessons) -> Messages:
             mended.append(message)
             continue
         is_late = len(mended) > leading
-        if Quirk.NO_SYSTEM in lessons or (is_late and Quirk.NO_LATE_SYSTEM in lessons):
+        if Quirk.NO_SYSTEM in limitations or (is_late and Quirk.NO_LATE_SYSTEM in limitations):
             mended.append(message | {"role": "user"})
-        elif not is_late and leading and Quirk.ONE_SYSTEM_MESSAGE in lessons:
+        elif not is_late and leading and Quirk.ONE_SYSTEM_MESSAGE in limitations:
             mended[0] = merged(mended[0], message)
         else:
             mended.append(
-                message | {"role": "system"} if role != "system" and Quirk.NO_DEVELOPER_ROLE in lessons else message
+                message | {"role": "system"} if role != "system" and Quirk.NO_DEVELOPER_ROLE in limitations else message
             )
             leading += not is_late
     return mended
 
 
-def mend_role_order(messages: Messages, lessons: Lessons) -> Messages:
-    if Quirk.ONE_CALL_A_TURN in lessons:
+def mend_role_order(messages: Messages, limitations: Limitations) -> Messages:
+    if Quirk.ONE_CALL_A_TURN in limitations:
         messages = _one_call_a_turn(messages)
-    if Quirk.NO_TEXT_BESIDE_CALLS in lessons:
+    if Quirk.NO_TEXT_BESIDE_CALLS in limitations:
         messages = _text_before_calls(messages)
-    if Quirk.NEEDS_USER in lessons and all(message.get("role") != "user" for message in messages):
+    if Quirk.NEEDS_USER in limitations and all(message.get("role") != "user" for message in messages):
         at = next(
             (at for at, it in enumerate(messages) if it.get("role") not in ("system", "developer")), len(messages)
         )
         messages = [*messages[:at], _FILLER_USER, *messages[at:]]
-    if Quirk.ALTERNATES in lessons or Quirk.NO_USER_AFTER_RESULT in lessons:
-        messages = _alternating(messages, lessons)
+    if Quirk.ALTERNATES in limitations or Quirk.NO_USER_AFTER_RESULT in limitations:
+        messages = _alternating(messages, limitations)
     return messages
 
 
-def mend_content(messages: Messages, lessons: Lessons) -> Messages:
-    if Quirk.NO_NULL_CONTENT in lessons:
+def mend_content(messages: Messages, limitations: Limitations) -> Messages:
+    if Quirk.NO_NULL_CONTENT in limitations:
         messages = [it | {"content": ""} if it.get("content") is None else it for it in messages]
-    if Quirk.NO_TEXT_PARTS in lessons:
+    if Quirk.NO_TEXT_PARTS in limitations:
         messages = [
             it | {"content": as_string(it["content"])} if type(it.get("content")) is list else it for it in messages
         ]
     return messages
 
 
-def _alternating(messages: Messages, lessons: Lessons) -> Messages:
+def _alternating(messages: Messages, limitations: Limitations) -> Messages:
     mended: Messages = []
     before = None
-    alternates, pads_results = Quirk.ALTERNATES in lessons, Quirk.NO_USER_AFTER_RESULT in lessons
+    alternates, pads_results = Quirk.ALTERNATES in limitations, Quirk.NO_USER_AFTER_RESULT in limitations
     for message in messages:
         role = message.get("role")
         if role == "user" and before == "tool" and pads_results:
@@ -71,7 +71,8 @@ def _alternating(messages: Messages, lessons: Lessons) -> Messages:
             mended.append(_FILLER_USER)
         elif alternates and role == before and role in ("user", "assistant"):
             if not (
-                mended[-1].get("tool_calls") or (message.get("tool_calls") and Quirk.NO_TEXT_BESIDE_CALLS in lessons)
+                mended[-1].get("tool_calls")
+                or (message.get("tool_calls") and Quirk.NO_TEXT_BESIDE_CALLS in limitations)
             ):
                 mended[-1] = merged(mended[-1], message)
                 continue

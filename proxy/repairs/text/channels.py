@@ -35,7 +35,9 @@ class FailedCall(NamedTuple):
     """Markup that stands where a call does, and can't be one."""
 
     raw: str
-    name: str | None  # of a tool that is not there to call; None if the markup can't be read
+    name: str | None = None  # as far as it could be read
+    arguments: str | None = None  # if they could be read, and so it is the tool that is not there
+    is_closer: bool = False  # only the tags that close the one before
 
 
 Item = str | FoundCall | FailedCall
@@ -45,7 +47,7 @@ class Channels:
     def __init__(self, out: list[Piece], deliver: Callable[[FoundCall], None], mode: Mode) -> None:
         self.mode = mode
         self.spoke = False  # there is content that is more than white space, or a call
-        self.failed_call: FailedCall | None = None  # for as long as it is the last thing
+        self.failed_calls: list[FailedCall] = []  # for as long as they are the last thing
         self._out = out
         self._deliver = deliver
         self._undecided: list[Item] = []
@@ -65,7 +67,7 @@ class Channels:
     @property
     def flowing(self) -> bool:
         """Text would come out as it went in, in the channel that `mode` names."""
-        if self.holding or self._skips_line_ends or self.failed_call:
+        if self.holding or self._skips_line_ends or self.failed_calls:
             return False
         return self.spoke or self.mode is Mode.REASONING
 
@@ -193,7 +195,8 @@ class Channels:
                 self._say(item)
 
     def _send(self, found: FoundCall) -> None:
-        self.failed_call, self._space = None, []
+        self.failed_calls = []
+        self._space = []
         self._deliver(found)
 
     def _reason(self, text: str) -> None:
@@ -206,10 +209,14 @@ class Channels:
                 self._space.append(text)
                 return
         else:
-            self.spoke, self.failed_call = True, failed
+            self.spoke = True
+            if failed:
+                self.failed_calls.append(failed)
+            elif self.failed_calls:
+                self.failed_calls = []
             if self._space is not None:
                 text, self._space = "".join(self._space) + text, None
-        self._out.append(Text(text, is_failed_call=self.failed_call is not None))
+        self._out.append(Text(text, is_failed_call=bool(self.failed_calls)))
 
 
 def _raw(item: Item) -> str:

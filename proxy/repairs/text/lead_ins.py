@@ -29,7 +29,7 @@ _ENDINGS = (
     rf"{_THING} (?:\w+ )?looks? (?:something )?like(?: this| that| so| the following)?",
     rf"(?:here(?:'s| is)|this is) (?:how|what){_FEW_WORDS} (?:would|might) look(?: like)?",
     rf"(?:an? |the )(?:example|sample) (?:{_THING} )?(?:is|would be|follows)",
-    rf"\b(?:i|we)(?: will not| won't| cannot| can't| must not| should not| shouldn't| refuse to|'m not going to| am not going to)"
+    r"\b(?:i|we)(?: will not| won't| cannot| can't| must not| should not| shouldn't| refuse to|(?:'m| am) not going to)"
     rf"(?: (?:do|run|execute|make|call|send) {_IT})?",
     rf"(?:do not|don't|never) (?:run|execute) {_IT}",
     r"\bi (?:refuse|decline)",

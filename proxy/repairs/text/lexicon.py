@@ -175,7 +175,8 @@ def _add_messages(marks: _Marks, row: Format) -> None:
 
 
 def _add_calls(marks: _Marks, row: Format, *, is_own: bool, reads_calls: bool) -> None:
-    for spelling in (*row.openers(), *(map(suffix_stem, row.opener) if row.suffixed else ())):
+    stems = map(suffix_stem, row.opener) if row.suffixed else ()
+    for spelling in (*row.openers(), *row.openers_without_bracket(), *stems):
         # Without tools, markup is read only so that its opener is not taken for residue.
         if reads_calls or (is_own and spelling in marks):
             marks[spelling].opens_calls.append(row)

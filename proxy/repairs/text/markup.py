@@ -35,17 +35,18 @@ class MarkupReader:
     def read(self, mark: Mark) -> Reading[bool]:
         """Tell whether any text was read. If not, the cursor is where it was."""
         state, standing = self._state, self.standing()
-        for row in mark.opens_calls:
-            if (yield from self._read_attempt(self._attempt(row, standing), mark.spelling, standing)):
+        attempts = [self._attempt(row, standing) for row in mark.opens_calls]
+        for attempt in attempts:
+            if (yield from self._read_attempt(attempt, mark.spelling, standing)):
                 return True
         if not self._may_fail(standing) or mark.opens_calls[0].ambiguous:
             return False
         gap = yield from state.cursor.gap(len(mark.spelling))
         after = yield from state.cursor.peek(gap + 1 - len(mark.spelling), len(mark.spelling))
-        if not (after[-1:] in ("{", "[") or ("\n" in after and after.strip())):
+        if not (after[-1:] in ("{", "[") or ("\n" in mark.spelling + after and after.strip())):
             return False  # it is a word
         state.cursor.at += len(mark.spelling)
-        yield from self._read_broken_call(mark.opens_calls[0], standing, mark.spelling)
+        yield from self._read_broken_call(attempts[0], standing, mark.spelling)
         return True
 
     def read_message_body(self, row: Format, recipient: str, standing: Standing) -> Reading[bool]:
@@ -124,7 +125,7 @@ class MarkupReader:
                 state.cursor.at += len(raw)
                 if (yield from is_last(state.cursor, 0, state.lexicon.end_tokens)) and not state.cursor.exhausted:
                     return self._keep_cut_call(attempt, "", standing)  # only an end token stopped it
-                yield from self._read_broken_call(attempt.format, standing)
+                yield from self._read_broken_call(attempt, standing)
                 return True
             return self._delivered
         except Cut:
@@ -171,7 +172,8 @@ class MarkupReader:
         if item.call and standing is Standing.IF_LAST_AND_LONG and "\n" not in item.raw:
             attempt.tools = {}
         if item.name not in attempt.tools:
-            self._keep(item.raw, standing, item.name)
+            arguments = item.call.arguments if item.call else None
+            self._keep(FailedCall(item.raw, item.name, arguments, is_closer=item.call is None), standing)
             return
         if state.request.thinking and channels.mode is Mode.UNDECIDED and channels.spoke:
             state.context.count(Repair.REASONING)
@@ -184,10 +186,11 @@ class MarkupReader:
         state.position.note_leak()
         channels.call(FoundCall(item.raw, item.call, attempt.format.ids, standing, end or state.offset))
 
-    def _keep(self, raw: str, standing: Standing, name: str | None = None) -> None:
+    def _keep(self, failed: FailedCall, standing: Standing) -> None:
         state = self._state
+        raw = failed.raw
         if self._may_fail(standing):
-            state.channels.fail(FailedCall(raw, name))
+            state.channels.fail(failed)
             state.position.note_leak()
         elif standing <= Standing.INTRODUCED:
             state.channels.text(raw)
@@ -197,9 +200,10 @@ class MarkupReader:
             state.channels.text(raw)
             state.position.unread.append(SHOWN_MARKUP)
 
-    def _read_broken_call(self, row: Format, standing: Standing, opener: str = "") -> Reading[None]:
+    def _read_broken_call(self, attempt: Attempt, standing: Standing, opener: str = "") -> Reading[None]:
         """What follows, up to a closer that ends its line, may still be that call's arguments."""
         state, cursor = self._state, self._state.cursor
+        row = attempt.format
         closers = () if row.grammar == "messages" else row.closer or row.call.close
         limits = (
             *state.lexicon.end_tokens,
@@ -215,7 +219,7 @@ class MarkupReader:
                     break
                 if (yield from cursor.peek()) in ("", "\n", "\r", "<", " "):
                     break
-        self._keep(cursor.take(), standing)
+        self._keep(FailedCall(cursor.take(), attempt.name), standing)
 
     def _after_closers(self, raw: str) -> Iterator[str]:
         if self._state.channels.mode is not Mode.CONTENT:
@@ -245,11 +249,13 @@ class MarkupReader:
             return False
         raw = self._without_end_token(raw)
         if attempt.committed and raw.rstrip().endswith(attempt.format.closer or attempt.format.call.close or ("\0",)):
-            self._keep(raw, standing)  # the model closed it, but some string in it never ends
+            self._keep(FailedCall(raw, attempt.name), standing)  # the model closed it, but some string in it never ends
         else:
             state.cut_call |= is_meant
-            is_failed = attempt.committed and self._may_fail(standing)
-            state.channels.fail(FailedCall(raw, None)) if is_failed else state.channels.text(raw)
+            if attempt.committed and self._may_fail(standing):
+                state.channels.fail(FailedCall(raw, attempt.name))
+            else:
+                state.channels.text(raw)
         return True
 
     def _looks_again(self, raw: str) -> bool:

@@ -1,0 +1,1 @@
+"""Turns PDFs into text, each in a process of its own."""

@@ -1,0 +1,76 @@
+"""Reads a Responses request."""
+
+from typing import Any
+
+from proxy.protocols import shared_fields
+from proxy.protocols.request_form import RequestForm
+from proxy.protocols.responses import translation
+from proxy.protocols.responses.tools import ITEMS_WITH_TOOLS, flat_name, functions_of, is_run_by_client, offered_tools
+from proxy.protocols.translation import ChatRequest
+from proxy.repairs.request.feedback import Feedback
+from proxy.repairs.request_info import RequestInfo
+from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
+
+_STATE_KEYS = ("previous_response_id", "conversation", "prompt", "background")
+_OTHER_CALLS = ("custom_tool_call", "custom_tool_call_output", "tool_search_call", *ITEMS_WITH_TOOLS)
+
+
+class ResponsesForm(RequestForm):
+    def read(self, request: JsonObject) -> RequestInfo:
+        info = RequestInfo(as_text(request.get("model")), stream=bool(request.get("stream")))
+        shared_fields.read_engine_fields(info, request)
+        shared_fields.read_json_format(info, as_object(request.get("text")).get("format"))
+        info.wants_logprobs |= translation.includes_logprobs(request)
+        info.is_stored = request.get("store") is True or bool(request.get("previous_response_id"))
+        info.has_turns = isinstance(request.get("input"), list | str)
+        last = shared_fields.last_of(request.get("input"))
+        info.continues = last.get("role") == "assistant"
+        info.after_tool_result = as_text(last.get("type")).endswith(("call_output", "search_output"))
+        functions, info.tool_forms = functions_of(request)
+        shared_fields.read_functions(info, functions)
+        _read_tool_choice(info, request.get("tool_choice"))
+        info.allows_parallel_calls = request.get("parallel_tool_calls") is not False
+        return info
+
+    def to_chat(self, request: JsonObject) -> ChatRequest:
+        return translation.to_chat(request)
+
+    def is_lossy_on_engines(self, request: JsonObject) -> bool:
+        """They know only function tools, and only text as a tool's output."""
+        tools = as_objects(request.get("tools"))
+        if any(tool.get("type") not in (None, "function") and is_run_by_client(tool) for tool in tools):
+            return True
+        return any(map(_is_more_than_a_function, as_objects(request.get("input"))))
+
+    def hosted_tools(self, request: JsonObject) -> set[str]:
+        return {as_text(tool.get("type")) for tool in offered_tools(request) if not is_run_by_client(tool)}
+
+    def uses_server_state(self, request: JsonObject) -> bool:
+        if any(map(request.get, _STATE_KEYS)):
+            return True
+        return any(item.get("type") == "item_reference" for item in as_objects(request.get("input")))
+
+    def with_feedback(self, request: JsonObject, feedback: Feedback) -> JsonObject:
+        items = list(translation.input_items(request))
+        if feedback.turn:
+            part = {"type": "output_text", "text": feedback.turn}
+            items.append({"type": "message", "role": "assistant", "content": [part]})
+        items.append({"role": "user", "content": feedback.complaint})
+        return request | {"input": items, "store": False}  # the client never learns this response's id
+
+
+def _read_tool_choice(info: RequestInfo, choice: Any) -> None:
+    if not isinstance(choice, dict):
+        allowed: list[str] | None = [] if choice == "none" else None
+        shared_fields.read_tool_choice(info, allowed, must_call=choice == "required")
+    elif choice.get("type") == "allowed_tools":
+        names = [flat_name(tool) for tool in as_objects(choice.get("tools"))]
+        shared_fields.read_tool_choice(info, names, must_call=choice.get("mode") == "required")
+    elif name := flat_name(choice):
+        shared_fields.read_tool_choice(info, [name], must_call=True)
+
+
+def _is_more_than_a_function(item: JsonObject) -> bool:
+    if item.get("type") in _OTHER_CALLS or item.get("namespace"):
+        return True
+    return any(part.get("type") != "input_text" for part in as_objects(item.get("output")))

@@ -1,0 +1,57 @@
+import json
+import re
+
+import pytest
+
+from proxy.backends.probing import probe_by_counts, probe_by_prompts, probe_continuation
+from proxy.backends.questions import known
+from proxy.repairs.request.limitations import Quirk
+from tests.support.asking import answered
+
+
+def drops_late_system(request):
+    first, *rest = request["messages"]
+    return json.dumps([request.get("tools"), first, [it for it in rest if it["role"] != "system"]])
+
+
+def alternates(request):
+    roles = " ".join(message["role"] for message in request["messages"])
+    return "" if re.search(r"user user|(^|system )assistant", roles) else json.dumps(request)
+
+
+def shows_only_content(request):
+    return json.dumps([message["content"] for message in request["messages"]])
+
+
+def by_prompts(template):
+    return answered(probe_by_prompts(lambda chat: known(template(chat))), None)
+
+
+def by_counts(template):
+    return answered(probe_by_counts(lambda chat: known(len(template(chat).split()) or None)), None)
+
+
+@pytest.mark.parametrize("probe", [by_prompts, by_counts])
+@pytest.mark.parametrize(
+    ("template", "quirks"),
+    [
+        (json.dumps, set()),
+        (lambda request: "", set()),
+        (drops_late_system, {Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM}),
+        (alternates, {Quirk.ALTERNATES}),
+        (shows_only_content, {Quirk.NO_TOOLS, Quirk.NO_TOOL_HISTORY}),
+    ],
+)
+def test_probing_finds_what_a_template_drops_or_refuses_and_nothing_else(probe, template, quirks):
+    assert probe(template) == quirks
+
+
+def test_a_template_that_takes_everything_costs_six_one_token_requests():
+    requests = []
+    by_counts(lambda request: requests.append(request) or json.dumps(request))
+    assert len(requests) == 6
+
+
+@pytest.mark.parametrize(("ending", "how"), [("{}", "exact"), ("{:.13}", "trimmed"), ("{}<end>", "none"), ("", "none")])
+def test_how_a_message_is_continued(ending, how):
+    assert answered(probe_continuation(lambda chat: known(ending.format(chat["messages"][-1]["content"]))), None) == how
