@@ -31,7 +31,7 @@ COMMON = Wordings(
         r"prompt is too long",
     ),
     overflow_codes=("context_length_exceeded",),
-    context_size=(r"context (?:length|size|window)\D{0,24}(\d{2,9})", r"> (\d{2,9}) maximum"),
+    context_size=(r"context (?:length|size|window)[^\d_]{0,24}(\d{2,9})", r"> (\d{2,9}) maximum"),
     prompt_size=(
         r"(?<!at least )\b(\d{1,9}) (?:input tokens|in the messages|in your prompt)",
         r"(?:request|input|prompt|length) \((?:length )?(\d{1,9})",

@@ -45,8 +45,8 @@ def _standing(outcomes: Outcomes) -> Outcome:
     if last.failure is None or len(outcomes) == 1:
         return last
     adjustments = last.adjustments
-    has_not_come_back = last.ending is Ending.UNREACHABLE and adjustments.after_restart
+    never_left = last.ending is Ending.UNREACHABLE and (adjustments.after_restart or adjustments.is_blind)
     was_in_vain = adjustments.is_blind and (is_refusal(last) or lacks_endpoint(last)) and not overflow_in(last.failure)
-    if has_not_come_back or adjustments.resumption or was_in_vain:
+    if never_left or adjustments.resumption or was_in_vain:
         return _standing(outcomes[:-1])
     return last
