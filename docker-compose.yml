@@ -12,6 +12,7 @@ services:
       WIREMEND_API_KEYS: ${WIREMEND_API_KEYS:-}
     volumes:
       - ./conf:/conf:ro  # the folder, since an editor replaces the file and a mount of it would go stale
+      - state:/home/wiremend/.local/state/wiremend  # stored Responses
     ports:
       - 127.0.0.1:8400:8400
     depends_on: [engine]
@@ -29,3 +30,4 @@ services:
 
 volumes:
   models:
+  state:

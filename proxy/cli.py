@@ -61,6 +61,12 @@ _SERVE_OPTIONS = (
         envvar="WIREMEND_INSPECT",
         help="Keep recent exchanges for the inspector.",
     ),
+    click.option(
+        "--store",
+        metavar="WHERE",
+        envvar="WIREMEND_STORE",
+        help="For stored Responses: a SQLite file, memory, off, or a Redis URL.",
+    ),
     click.option("--log-format", type=click.Choice(["text", "json"]), envvar="WIREMEND_LOG_FORMAT"),
 )
 

@@ -11,7 +11,9 @@ from proxy.wire.codec import as_object, as_text
 class LlamaCppPython(KnownBackend):
     name = "llama-cpp-python"
     usual_port = 8000
-    limitations = frozenset([Quirk.NO_FILES, Quirk.SCHEMA_IN_JSON_OBJECT, Quirk.ONLY_MAX_TOKENS])
+    limitations = frozenset(
+        [Quirk.NO_FILES, Quirk.SCHEMA_IN_JSON_OBJECT, Quirk.ONLY_MAX_TOKENS, Quirk.FORCES_NAMED_TOOL]
+    )
     can_constrain = True
     hides_errors_in_streams = True
     omits_stream_usage = True

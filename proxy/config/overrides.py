@@ -14,7 +14,9 @@ _ENGINE_KEYS = {"model": "model", "engine": "preset", "engine_args": "args", "gp
 
 def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment: Mapping[str, str]) -> dict[str, Any]:
     overrides = {
-        key: options[key] for key in ("upstream", "listen", "inspect", "log_format") if options[key] is not None
+        key: options[key]
+        for key in ("upstream", "listen", "inspect", "log_format", "store")
+        if options[key] is not None
     }
     if keys := environment.get("WIREMEND_API_KEYS", "").strip(" ,\n"):
         overrides["api_keys"] = [key for key in re.split(r"[,\n]", keys) if key.strip()]  # a key may hold spaces

@@ -80,6 +80,11 @@ def _number_as_text(value: Any) -> Any:
     return str(value) if type(value) in (int, float) else value
 
 
+def _false_as_off(value: Any) -> Any:
+    """YAML reads a bare `off` as false."""
+    return "off" if value is False else value
+
+
 def _gpu_list(value: Any) -> Any:
     return ",".join(map(str, value)) if isinstance(value, list) else _number_as_text(value)
 
@@ -222,6 +227,8 @@ class Limits(Row):
     """Requests in flight (429)."""
     buffered_bytes: Count = 1024 * MIB
     """The bodies of all requests in flight together (429)."""
+    store_bytes: Count = 1024 * MIB
+    """Stored Responses, in a file or in memory. Past it, the oldest go."""
 
 
 class Timeouts(Row):
@@ -255,13 +262,15 @@ class Settings(Destination):
     ca_file: str | None = None
     """A PEM file with further certificate authorities for HTTPS upstreams."""
     api_keys: tuple[Annotated[SecretStr, AfterValidator(_client_key)], ...] = ()
-    """If any, clients must send one, as a Bearer token or in `x-api-key`. `${NAME}` reads a variable."""
+    """If any, clients must send one, in any protocol's way. `${NAME}` reads a variable."""
     allowed_hosts: Words = ()
     """Host names to accept beside loopback ones; globs are allowed. Checked on loopback, or if any are listed."""
     log_format: Literal["text", "json"] = "text"
     """The form of log lines."""
     inspect: bool = False
     """Keep recent exchanges, with their text, in memory for the inspector."""
+    store: Annotated[Text, BeforeValidator(_false_as_off, json_schema_input_type=str | bool)] | None = None
+    """Where Responses are stored: a SQLite file, `memory`, `off`, or a Redis URL. By default, in the state folder."""
     limits: Limits = Field(default_factory=Limits)
     """Bounds on size and load."""
     timeouts: Timeouts = Field(default_factory=Timeouts)

@@ -60,6 +60,7 @@ class RecordingExchange(Exchange):
         super().__init__(api, request, body, seed, now)
         self.tally.spans = []
         self.as_sent: bytes | None = None  # the client's request, if the gate or a rule has changed it
+        self.in_url: JsonObject = {}  # the fields of the request that are not in its body
         self.steps: list[Step] = []
         self.attempts: list[RecordedAttempt] = []
         self.size = 4 * len(body)  # with its parsed form
@@ -108,6 +109,7 @@ class RecordingExchange(Exchange):
             "complete": self.is_complete and self.is_done,
             "request": self.request.body.decode(),
             "request_as_sent": self.as_sent and _pack(self.as_sent),
+            "request_in_url": self.in_url,
             "seed": self.request.seed,
             "time": self.request.now,
             "attempts": [self._export_attempt(recorded.attempt) for recorded in self.attempts],
@@ -163,9 +165,11 @@ class _ReplayedExchange(RecordingExchange):
 
     def __init__(self, capture: JsonObject) -> None:
         body = capture["request"].encode()
-        request = as_object(codec.loads_request(body))
+        in_url = as_object(capture.get("request_in_url"))
+        request = as_object(codec.loads_request(body)) | in_url
         super().__init__(_APIS_BY_PATH[capture["endpoint"]], request, body, capture["seed"], capture["time"], 1 << 40)
         self.as_sent = unpack(capture["request_as_sent"]) if capture.get("request_as_sent") else None
+        self.in_url = in_url
         self._recorded = iter(capture.get("attempts", ()))
         self._prepare = self._as_recorded
 
@@ -177,7 +181,8 @@ class _ReplayedExchange(RecordingExchange):
             return request
         api = _APIS_BY_PATH[recorded["endpoint"]]
         body = self.request.body if recorded["request"] is None else recorded["request"].encode()
-        streams = api.form.read(as_object(codec.loads_request(body))).stream
+        in_url = self.in_url if api is self.api else {}
+        streams = api.form.read(as_object(codec.loads_request(body)) | in_url).stream
         return replace(request, api=api, body=body, streams=streams, repairs=tuple(map(Repair, recorded["repairs"])))
 
 

@@ -46,6 +46,7 @@ class Attempt:
         self.body: bytes | None = None  # of a response that was read whole
         self.events = 0  # the skimmer adds those that it takes
         self.decoder: Decoder = request.api.decoder(context, streams=request.streams)
+        self.decoder.is_detached = reply is None
         self.context = context
         self.is_second_try = is_second_try
         self._reply = reply

@@ -67,7 +67,10 @@ class ClientRequest:
         if len(body) > codec.LARGEST_FAST or not codec.may_hold_huge_integer(body):
             return self
         exact = ClientRequest(
-            self.api, codec.loads_request(body), self.context, is_for_local_engine=self._is_for_local_engine
+            self.api,
+            self.value | codec.loads_request(body),
+            self.context,
+            is_for_local_engine=self._is_for_local_engine,
         )
         exact.with_exact_numbers = exact
         return exact

@@ -1,26 +1,29 @@
 """Ends the client's response, once no further request is to be sent."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import replace
 
 from proxy.backends.engine_info import EngineInfo
 from proxy.backends.overflow import CODE, overflow_failure, overflow_in
-from proxy.backends.questions import Asking
+from proxy.backends.questions import Asking, Question
 from proxy.backends.registry import BACKENDS
 from proxy.exchange.chat_form import mended_chat
 from proxy.exchange.client_request import ClientRequest
 from proxy.exchange.outcome import Ending, Outcome
 from proxy.exchange.reply import Reply, Whole
 from proxy.exchange.second_tries.cures import Cure, cure_in
+from proxy.exchange.storing import StoreResponse, store_response
 from proxy.exchange.tries import Try
 from proxy.exchange.usage import estimate, estimate_output, written_text
 from proxy.repairs.names import REQUEST_REPAIRS, Repair
 from proxy.repairs.pieces import Text, Usage
-from proxy.wire.codec import as_text
+from proxy.wire.codec import JsonObject, as_text
 from proxy.wire.failure import Failure, engine_failure
 
 
-def conclude(client: ClientRequest, engine: EngineInfo, tries: Sequence[Try], reply: Reply) -> Asking[Cure | None]:
+def conclude(
+    client: ClientRequest, engine: EngineInfo, tries: Sequence[Try], reply: Reply
+) -> Generator[Question | StoreResponse, JsonObject, Cure | None]:
     """Return the cure that the client got, if any."""
     first = tries[0]
     outcome = first.outcome
@@ -43,7 +46,10 @@ def conclude(client: ClientRequest, engine: EngineInfo, tries: Sequence[Try], re
     if usage and usage is not answer.usage:
         answer.set_usage(usage)
     engines_body = outcome.body if outcome.is_native and not outcome.failure else None
-    reply.finish(answer.held, outcome.status, engines_body)
+    if not reply.pass_on(outcome.status, engines_body):
+        reply.write(answer.held)
+        yield from store_response(reply)
+        reply.finish(outcome.status)
     return cure
 
 

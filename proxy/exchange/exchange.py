@@ -37,6 +37,7 @@ class Exchange:
 
     def __init__(self, api: Api, request: JsonObject, body: bytes, seed: str = "", now: int = 0) -> None:
         info = self.request = api.form.read(request)
+        info.fields = request
         info.body = body
         info.seed = seed
         info.now = now

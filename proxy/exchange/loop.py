@@ -20,6 +20,7 @@ from proxy.exchange.reply import Reply
 from proxy.exchange.resumed import Joint
 from proxy.exchange.route import is_translated
 from proxy.exchange.second_tries.asking import after_useless_turn
+from proxy.exchange.storing import StoreResponse
 from proxy.exchange.tries import Try, settle
 from proxy.repairs.answer import Answer
 from proxy.repairs.context import Context
@@ -27,7 +28,7 @@ from proxy.repairs.names import Repair, Tally
 from proxy.repairs.pieces import End, Finish
 from proxy.repairs.request.media import PdfTexts
 
-Step = Attempt | Question | ReadPdf
+Step = Attempt | Question | ReadPdf | StoreResponse
 Prepare = Callable[[ClientRequest, EngineInfo, Adjustments, PdfTexts], EngineRequest]
 
 MOST_SENDS = 12
@@ -150,7 +151,8 @@ class Loop:
     def _finish_without_asking(self) -> None:
         """Other engines have loaded their model already."""
         word = self._client.form.load_word(self._client.value)
-        self._reply.finish([[Finish(None, word)], [End()]], 200, None)
+        self._reply.write([[Finish(None, word)], [End()]])
+        self._reply.finish(200)
 
 
 def _may_try_again(client: ClientRequest) -> bool:

@@ -41,7 +41,7 @@ def prepare(client: ClientRequest, engine: EngineInfo, adjustments: Adjustments,
     api, streams, (value, repairs) = _formed(client, engine, adjustments, pdfs)
     if value is not client.value and client.with_exact_numbers is not client:
         return prepare(client.with_exact_numbers, engine, adjustments, pdfs)
-    body = client.info.body if value is client.value else codec.dumps(value)
+    body = client.info.body if value is client.value else codec.dumps(api.form.as_body(value))
     request = EngineRequest(api, body, streams, repairs, adjustments.after_restart, bool(adjustments.resumption))
     request.lifts_tool_choice = client.info.must_call and Quirk.NO_TOOL_PARSER in limitations_for(
         client, engine, adjustments

@@ -27,6 +27,7 @@ class Reply:
         self.whole: Whole | None = None
         self.failure: Failure | None = None
         self.has_begun = False  # bytes of a stream have gone out, so its status is 200
+        self.is_paused = False  # what has been written stays here for now
         self._context = context
         self._streams = context.request.stream
 
@@ -36,7 +37,7 @@ class Reply:
     def take(self) -> bytes:
         """Return what has been written to the stream since the last call."""
         events = self.encoder.events
-        if not (events and self._streams):
+        if not (events and self._streams) or self.is_paused:
             return b""
         self.has_begun = True
         if len(events) == 1:
@@ -48,17 +49,22 @@ class Reply:
         return data
 
     def keep_alive(self) -> None:
-        if not self.encoder.write_keep_alive():
+        if not (self.is_paused or self.encoder.write_keep_alive()):
             # A blank line after it would make an event with no data, which some clients die of.
             self.encoder.events.append(Event(None, b": keep-alive\n"))
 
-    def finish(self, held: list[Batch], status: int, engines_body: bytes | None) -> None:
-        """`engines_body` is a whole response in the client's protocol, which will do if it needed no repair."""
-        if engines_body is not None and not self._streams and self._context.tally.keys() <= REQUEST_REPAIRS:
-            self.whole = Whole(status, engines_body, is_engines=True)
-            return
+    def pass_on(self, status: int, engines_body: bytes | None) -> bool:
+        """Tell whether the engine's whole response, in the client's protocol, will do as it is."""
+        if engines_body is None or self._streams or not self._context.tally.keys() <= REQUEST_REPAIRS:
+            return False
+        self.whole = Whole(status, engines_body, is_engines=True)
+        return True
+
+    def write(self, held: list[Batch]) -> None:
         for batch in held:
             self.encoder.write(batch)
+
+    def finish(self, status: int) -> None:
         if not self._streams:
             self.whole = Whole(status if status < 300 else 200, codec.dumps(self.encoder.assemble()))
 

@@ -12,6 +12,8 @@ def is_translated(client: ClientRequest, engine: EngineInfo, adjustments: Adjust
     backend = BACKENDS[engine.kind]
     if client.api is backend.wire_api or not client.may_be_translated:
         return False
+    if client.form.is_filled_in(client.value):
+        return True
     if adjustments.is_translated is not None:
         return adjustments.is_translated
     if backend.takes_context(client.api):

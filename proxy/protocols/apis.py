@@ -16,6 +16,10 @@ from proxy.protocols.completions.encoder import CompletionsEncoder
 from proxy.protocols.completions.form import CompletionsForm, RawForm
 from proxy.protocols.decoder import Decoder
 from proxy.protocols.encoder import Encoder
+from proxy.protocols.gemini import urls as gemini_urls
+from proxy.protocols.gemini.decoder import GeminiDecoder
+from proxy.protocols.gemini.encoder import GeminiEncoder
+from proxy.protocols.gemini.form import GeminiForm
 from proxy.protocols.llamacpp.decoder import LlamaCppDecoder
 from proxy.protocols.llamacpp.encoder import LlamaCppEncoder
 from proxy.protocols.messages.decoder import MessagesDecoder
@@ -25,6 +29,7 @@ from proxy.protocols.ollama.decoder import OllamaDecoder
 from proxy.protocols.ollama.encoder import OllamaEncoder
 from proxy.protocols.ollama.form import OllamaChatForm, OllamaGenerateForm
 from proxy.protocols.request_form import RequestForm
+from proxy.protocols.responses.compaction import CompactDecoder, CompactEncoder, CompactForm
 from proxy.protocols.responses.decoder import ResponsesDecoder
 from proxy.protocols.responses.encoder import ResponsesEncoder
 from proxy.protocols.responses.form import ResponsesForm
@@ -51,6 +56,8 @@ class Api:
     is_valid_error: Callable[[Any], bool] = errors.is_openai_error
     error_event_name: str | None = None
     errors_have_codes: bool = True
+    has_state: bool = False  # its requests may refer to what we have stored
+    is_at: Callable[[str], bool] | None = None  # if its path varies
 
 
 def _ollama(name: str, path: str, *, chats: bool) -> Api:
@@ -91,14 +98,30 @@ MESSAGES = Api(
     error_event_name="error",
     errors_have_codes=False,
 )
-RESPONSES = Api("responses", "/v1/responses", ResponsesForm(), ResponsesDecoder, ResponsesEncoder)
+RESPONSES = Api("responses", "/v1/responses", ResponsesForm(), ResponsesDecoder, ResponsesEncoder, has_state=True)
+COMPACT = Api("compact", "/v1/responses/compact", CompactForm(), CompactDecoder, CompactEncoder, has_state=True)
+GEMINI = Api(
+    "gemini",
+    "/v1beta/models/{model}:generateContent",
+    GeminiForm(),
+    GeminiDecoder,
+    GeminiEncoder,
+    has_terminator=False,
+    error_body=errors.google_error,
+    is_valid_error=errors.is_google_error,
+    errors_have_codes=False,
+    is_at=gemini_urls.generates_at,
+)
 LLAMACPP = Api(
     "llamacpp", "/completion", RawForm(), LlamaCppDecoder, LlamaCppEncoder, is_raw=True, has_terminator=False
 )
 OLLAMA_CHAT = _ollama("ollama_chat", "/api/chat", chats=True)
 OLLAMA_GENERATE = _ollama("ollama_generate", "/api/generate", chats=False)
 
-APIS = {api.name: api for api in (CHAT, COMPLETIONS, MESSAGES, RESPONSES, LLAMACPP, OLLAMA_CHAT, OLLAMA_GENERATE)}
+APIS = {
+    api.name: api
+    for api in (CHAT, COMPLETIONS, MESSAGES, RESPONSES, COMPACT, GEMINI, LLAMACPP, OLLAMA_CHAT, OLLAMA_GENERATE)
+}
 
 _IS_NORMAL = re.compile(r"(?:/[a-z0-9_]++)++").fullmatch
 # OpenAI's Assistants API has a `messages` path that generates nothing.
@@ -124,12 +147,21 @@ def api_at(path: str) -> Api | None:
     """`path` is normal. Any prefix is allowed, and `/v1` may be missing."""
     if _NOT_GENERATION.search(path):
         return None
-    return next((api for api in APIS.values() if path.endswith(api.path.removeprefix("/v1"))), None)
+    for api in APIS.values():
+        if api.is_at(path) if api.is_at else path.endswith(api.path.removeprefix("/v1")):
+            return api
+    return None
 
 
 def api_for_errors(path: str) -> Api:
     """Return the API whose errors the client of any path is most likely to read."""
-    return api_at(path) or (MESSAGES if "/messages/" in path else OLLAMA_CHAT if path.startswith("/api/") else CHAT)
+    if api := api_at(path):
+        return api
+    if gemini_urls.is_own_path(path):
+        return GEMINI
+    if "/messages/" in path:
+        return MESSAGES
+    return OLLAMA_CHAT if path.startswith("/api/") else CHAT
 
 
 def api_that_answers(asked: Api, first_event: Any) -> Api:

@@ -62,10 +62,13 @@ class BlockEncoder(Encoder):
         self._usage: Usage | None = None  # if it is not the engine's as it stands
         self._endings: list[Event] = []  # the engine's events with the finish and the usage
         self._logprobs: list[JsonObject] = []
+        self._summary: list[str] | None = [] if context.request.asks_for_summary else None
 
     def write(self, pieces: list[Piece]) -> None:
         if not self._is_started and type(pieces[0]) not in (Start, Opaque):
             self._start(Start({}))
+        if self._summary is not None:
+            pieces = self._gather_summary(self._summary, pieces)
         for piece in pieces:
             if type(piece) is Text:
                 self._write_text(piece, "text")
@@ -97,6 +100,23 @@ class BlockEncoder(Encoder):
 
     @abstractmethod
     def _write_end(self, end: End) -> None: ...
+
+    @abstractmethod
+    def _summary_body(self, summary: str | None) -> JsonObject | None:
+        """Return the block that holds a summary. None stands for one that the model didn't finish."""
+
+    def _gather_summary(self, summary: list[str], pieces: list[Piece]) -> list[Piece]:
+        """Return the pieces that are left to write."""
+        if any(piece.event or type(piece) is Start for piece in pieces):
+            self._summary = None  # the engine speaks this protocol, and compacts by itself
+            return pieces
+        summary += [piece.text for piece in pieces if type(piece) is Text]
+        for finish in pieces:
+            if type(finish) is Finish:
+                text = "".join(summary).strip() if finish.reason == "stop" else ""
+                if body := self._summary_body(text or None):
+                    self._open(ClientBlock("other", body))
+        return [piece for piece in pieces if type(piece) in (Finish, Usage, End)]
 
     def _note_block_end(self, block: ClientBlock, end: BlockEnd) -> None:
         """Take the engine's last word on a block, or the end of a part inside it."""

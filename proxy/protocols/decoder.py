@@ -31,6 +31,8 @@ class Decoder(ABC):
     def __init__(self, context: Context, *, streams: bool) -> None:
         self.is_complete = not streams  # the response needs no terminator to count as whole
         self.has_other_output = False  # than text and calls: a refusal, audio or pictures
+        self.is_detached = False  # its events don't reach the client, so only what its pieces say does
+        self._has_refused = False
         self._context = context
         self._streams = streams
 
@@ -67,6 +69,8 @@ class Decoder(ABC):
         if word and word.lower() in _ABORTS and self._context.allows(Repair.BROKEN_STREAM):
             self._context.count(Repair.BROKEN_STREAM)
             return Error(engine_failure("aborted", "The engine aborted the answer."))
+        if self._has_refused and word == "stop":
+            word = "refusal"
         return Finish(_REASONS.get((word or "").lower()), word, choice, event, True)
 
     def _event_type(self, event: Event) -> str:

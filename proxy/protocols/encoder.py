@@ -49,6 +49,10 @@ class Encoder(ABC):
     def continue_response(self) -> None:  # noqa: B027 (optional)
         """Later pieces come from another attempt, whose events must take on this response's id."""
 
+    def to_store(self) -> JsonObject | None:
+        """Return the finished response, if the client may ask us for it again. Its `store` says whether it can."""
+        return None
+
     def _new_id(self, prefix: str, number: int = 0) -> str:
         return prefix + token(f"{self._context.request.seed}:{prefix}{number}", 24)
 

@@ -8,6 +8,14 @@ from proxy.wire.failure import Failure
 
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 _ANTHROPIC_TYPES = _OPENAI_TYPES | {404: "not_found_error", 413: "request_too_large", 504: "timeout_error"}
+_GOOGLE_STATUSES = {
+    401: "UNAUTHENTICATED",
+    403: "PERMISSION_DENIED",
+    404: "NOT_FOUND",
+    429: "RESOURCE_EXHAUSTED",
+    503: "UNAVAILABLE",
+    504: "DEADLINE_EXCEEDED",
+}
 
 
 def is_error(value: JsonObject, event_name: str | None) -> bool:
@@ -39,6 +47,15 @@ def anthropic_error(failure: Failure) -> JsonObject:
 
 def ollama_error(failure: Failure) -> JsonObject:
     return {"error": failure.message}
+
+
+def google_error(failure: Failure) -> JsonObject:
+    status = _GOOGLE_STATUSES.get(failure.status, "INVALID_ARGUMENT" if failure.status < 500 else "INTERNAL")
+    return {"error": {"code": failure.status, "message": failure.message, "status": status}}
+
+
+def is_google_error(value: Any) -> bool:
+    return is_openai_error(value) and "status" in value["error"]
 
 
 def is_openai_error(value: Any) -> bool:

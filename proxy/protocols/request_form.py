@@ -1,6 +1,7 @@
 """How one protocol spells a request. The exchange reads and changes requests only through this."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import ClassVar
 
 from proxy.protocols.translation import ChatRequest
@@ -36,6 +37,10 @@ class RequestForm(ABC):
         """Return the types of the offered tools that the server runs."""
         return set()
 
+    def is_filled_in(self, request: JsonObject) -> bool:
+        """Tell whether it has been given a history from our store, of which no engine knows."""
+        return False
+
     def uses_server_state(self, request: JsonObject) -> bool:
         """Tell whether it refers to something that the server keeps, or adds to that."""
         return False
@@ -50,6 +55,14 @@ class RequestForm(ABC):
 
     def sampling(self, request: JsonObject) -> JsonObject:
         """Return the object that holds `temperature` and `seed`."""
+        return request
+
+    def fields_in_url(self, path: str, query: Mapping[str, str]) -> JsonObject:
+        """Return what this protocol says in the URL, as fields of the request."""
+        return {}
+
+    def as_body(self, request: JsonObject) -> JsonObject:
+        """Return the request without the fields that stand in its URL."""
         return request
 
     def without_billing_line(self, request: JsonObject) -> JsonObject:

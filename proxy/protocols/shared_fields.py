@@ -51,6 +51,13 @@ def read_tool_choice(info: RequestInfo, allowed: Iterable[str] | None, *, must_c
     info.must_call = must_call and bool(info.callable)
 
 
+def read_summary_request(info: RequestInfo) -> None:
+    info.asks_for_summary = True
+    info.continues = False
+    info.json_schema = None
+    read_tool_choice(info, [], must_call=False)
+
+
 def last_of(turns: Any) -> JsonObject:
     return as_object(turns[-1]) if isinstance(turns, list) and turns else {}
 

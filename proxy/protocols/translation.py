@@ -3,10 +3,16 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from proxy.protocols import summaries
+from proxy.repairs.request.media import file_as_text, is_text_file
+from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.failure import Failure, client_failure
 
 Content = list[str | JsonObject]  # texts, and chat's parts for all else
+
+_NOT_FOR_A_MODEL = ("id", "type", "status", "tool_use_id", "call_id", "cache_control", "caller", "signature")
+_OPAQUE_FIELDS = ("encrypted_content", "encrypted_index", "encrypted_stdout", "fingerprint")
 
 
 class ChatRequest:
@@ -17,6 +23,7 @@ class ChatRequest:
         self.fields: JsonObject = {}
         self.left_out: list[str] = []  # what has no chat form
         self._result_media: Content = []
+        self._unanswered: list[JsonObject] = []  # of the latest calls
         self._whole: JsonObject | None = None
 
     @classmethod
@@ -58,7 +65,11 @@ class ChatRequest:
 
     def add_call(self, call_id: Any, name: Any, arguments: Any) -> None:
         call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-        self.assistant_turn().setdefault("tool_calls", []).append(call)
+        calls = self.assistant_turn().setdefault("tool_calls", [])
+        if not calls:
+            self._unanswered = []
+        calls.append(call)
+        self._unanswered.append(call)
 
     def add_result(self, call_id: Any, content: Content) -> None:
         """A tool message holds only text, so its images follow the results as the user's."""
@@ -66,6 +77,28 @@ class ChatRequest:
         if len(texts) < len(content):
             self._result_media += [part for part in content if type(part) is not str]
         self.messages.append({"role": "tool", "tool_call_id": call_id, "content": "\n\n".join(texts)})
+
+    def answered_id(self, call_id: Any, name: Any) -> Any:
+        """Return the id of the call that a result answers, where it may name that id, or its tool, or nothing."""
+        by_id = [call for call in self._unanswered if call["id"] == call_id]
+        by_name = [call for call in self._unanswered if call["function"]["name"] == name]
+        candidates = by_id or by_name or self._unanswered
+        if not candidates:
+            return call_id
+        self._unanswered.remove(candidates[0])
+        return candidates[0]["id"]
+
+    def replace_history(self, summary: str, kept_roles: Collection[str]) -> None:
+        self._flush_media()
+        self.messages = [message for message in self.messages if message["role"] in kept_roles]
+        self.say("user", [summaries.as_turn(summary)])
+
+    def ask_for_summary(self, words: str) -> None:
+        """The tools stay, so that the engine finds the whole history in its cache."""
+        self.say("user", [words])
+        self.fields.pop("stop", None)
+        if "tools" in self.fields:
+            self.fields["tool_choice"] = "none"
 
     def set_tools(self, functions: list[JsonObject], choice: Any = None) -> None:
         if functions:
@@ -115,6 +148,25 @@ def image(url: Any, detail: Any = None) -> JsonObject:
     return {"type": "image_url", "image_url": {"url": url} | ({"detail": detail} if detail in ("low", "high") else {})}
 
 
+def document(data_url: str, filename: str) -> str | JsonObject:
+    file = {"filename": filename, "file_data": data_url}
+    return file_as_text(file, {}) if is_text_file(data_url) else {"type": "file", "file": file}
+
+
+def as_note(block: JsonObject) -> str:
+    """Tell the model of a block that chat has no form for, such as a hosted tool's call or result."""
+    said = {key: value for key, value in block.items() if key not in _NOT_FOR_A_MODEL}
+    if block.get("type") == "image_generation_call":
+        said.pop("result", None)  # the picture, in base64
+    if block.get("status") == "failed":
+        said["status"] = "failed"
+    return f"[{block.get('type')}: {codec.dumps_text(_readable(said))}]"
+
+
+def object_schema(properties: JsonObject, *required: str) -> JsonObject:
+    return {"type": "object", "properties": properties, "required": list(required)}
+
+
 def untranslatable(place: str, why: str = "refers to something that only a hosted service stores") -> Failure:
     message = f"`{place}` {why}, and this engine is asked through its chat endpoint, which has no such thing."
     return client_failure("untranslatable", message, place=place)
@@ -129,6 +181,18 @@ def objects_at(value: Any, place: str) -> list[JsonObject]:
     if not isinstance(value, list) or not all(type(item) is dict for item in value):
         raise malformed(place, "a list of objects")
     return value
+
+
+def _readable(value: Any, depth: int = 0) -> Any:
+    """Leave out what only the service that made it can read."""
+    if depth > 16:
+        return value
+    if isinstance(value, list):
+        return [_readable(item, depth + 1) for item in value]
+    if not isinstance(value, dict):
+        return value
+    opaque = (*_OPAQUE_FIELDS, "data") if value.get("type") == "base64" else _OPAQUE_FIELDS
+    return {key: _readable(item, depth + 1) for key, item in value.items() if key not in opaque and item is not None}
 
 
 def _no_parameters() -> JsonObject:

@@ -13,6 +13,7 @@ class Repair(StrEnum):
     REASONING = "reasoning"
     TOOL_MARKUP = "tool_markup"
     TOOL_CALLS = "tool_calls"
+    PARALLEL_CALLS = "parallel_calls"
     ARGUMENTS = "arguments"
     ARGUMENT_TYPES = "argument_types"
     REQUESTED_JSON = "requested_json"
@@ -53,6 +54,7 @@ EXPLANATIONS: dict[str, str] = {
     Repair.REASONING: "Moved reasoning from the text to the protocol's reasoning field.",
     Repair.TOOL_MARKUP: "Turned tool markup in the text into a tool call.",
     Repair.TOOL_CALLS: "Corrected a call's index, id or name, or dropped a call that was sent twice.",
+    Repair.PARALLEL_CALLS: "Kept only the first call of a turn, since the request allows no more.",
     Repair.ARGUMENTS: "Made a call's arguments one JSON object.",
     Repair.ARGUMENT_TYPES: "Converted an argument, without loss, to what the tool's schema asks for.",
     Repair.REQUESTED_JSON: "Took the requested JSON out of a code fence, or out of the reasoning.",
@@ -75,7 +77,7 @@ EXPLANATIONS: dict[str, str] = {
     Repair.HISTORY_ARGUMENTS: "Put an earlier call's unparsable arguments into an object.",
     Repair.REFUSED_FIELD: "Left out or adjusted a field or schema keyword that the engine refuses.",
     Repair.MAX_TOKENS: "Lowered a token limit that the engine refuses.",
-    Repair.TOOL_KINDS: "Offered namespaced, custom and searched-for tools as functions, and turned their calls back.",
+    Repair.TOOL_KINDS: "Offered the client's other kinds of tool as functions, and turned their calls back.",
     Repair.TOOLS_AS_TEXT: "Wrote tools, calls or results as text, since the chat template does not show them.",
     Repair.MEDIA: "Sent a document as its text, or a note in place of an image or sound that the model can't take.",
     Repair.CONTEXT_SIZE: "Had the engine's context grow, so that the prompt and its answer fit.",

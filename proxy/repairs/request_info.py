@@ -1,7 +1,8 @@
 """What the repairs need to know about a request."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from proxy.models.grammars.attempt import Tools
 from proxy.repairs.calls.names import nearest_name
@@ -14,7 +15,7 @@ CUSTOM_INPUT = "input"  # the one parameter of the function that stands for a cu
 class ToolForm(NamedTuple):
     """How the client knows a tool that the model knows as a plain function."""
 
-    kind: Literal["function", "custom", "tool_search"]
+    kind: str  # the tool's type in the client's protocol
     name: str
     namespace: str | None = None
 
@@ -43,12 +44,16 @@ class RequestInfo:
     ignore_eos: bool = False
     wants_logprobs: bool = False
     wants_usage: bool = True
-    is_stored: bool = False  # the client may refer to the response by its id
+    is_stored: bool = False  # the client may refer to the response by the engine's id for it
+    is_kept: bool = False  # we are to store a response that has an id of ours
+    asks_for_summary: bool = False  # of the conversation, in place of an answer
     echo: tuple[str, ...] | None = None  # the prompts that the answers repeat, as far as they are text
     token_limit: int | None = None
+    fields: JsonObject = field(default_factory=dict)  # the request itself, of which some responses repeat parts
     body: bytes = b""
     seed: str = ""  # makes the ids that we generate unique, and a replay repeatable
     now: int = 0
+    elapsed: Callable[[], float] = float  # tells the seconds since the request came, if the driver has a clock
     _prompt: str | None = None
     _mentioned: dict[str, bool] | None = None
 

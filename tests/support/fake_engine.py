@@ -29,11 +29,16 @@ class FakeEngine:
         self.received = []
         self.paths = {}
         self.otherwise = None  # answers the paths that nothing else does
+        self.is_chat_only = False
         self.says("Hello there.")
 
     @property
     def generations(self):
         return [one for one in self.received if one.method == "POST" and api_at(normal_path(one.path))]
+
+    @property
+    def chats(self):
+        return [one.json for one in self.received if one.path == "/v1/chat/completions"]
 
     def says(self, *texts):
         """Answer with each of `texts` in turn, and then keep to the last."""
@@ -70,7 +75,8 @@ class FakeEngine:
         )
         self.received.append(received)
         answer = self.paths.get(request.path)
-        if answer is None and self.generations[-1:] == [received]:
+        is_served = not self.is_chat_only or request.path == "/v1/chat/completions"
+        if answer is None and is_served and self.generations[-1:] == [received]:
             answer = self.generate
         if answer is None:
             answer = self.otherwise

@@ -40,3 +40,10 @@ async def serve(tmp_path):
 @pytest.fixture
 async def proxy(serve, engine):
     return await serve(upstream=engine.url)
+
+
+@pytest.fixture
+async def chat_engine(engine):
+    engine.is_chat_only = True
+    engine.paths["/v1/models"] = {"data": [{"id": "qwen3"}]}
+    return engine

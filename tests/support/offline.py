@@ -54,7 +54,7 @@ class Talk:
         self.requests, self.endpoints, sent = [], [], []
         while step := exchange.step:
             if not isinstance(step, Attempt):
-                sent.append(exchange.answer_question(questions(*step[:2]) if questions else {}))
+                sent.append(exchange.answer_question(questions(*step[:2]) if questions and len(step) > 1 else {}))
                 continue
             self.requests.append(json.loads(step.request.body))
             self.endpoints.append(step.request.api.name)

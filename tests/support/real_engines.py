@@ -192,6 +192,20 @@ def transformers_serve():
     return _python_engine("vllm", "transformers", "serve", smol_folder())
 
 
+@contextlib.contextmanager
+def redis_server(folder):
+    socket = folder / "redis"
+    argv = [need_program("redis-server"), "--port", "0", "--unixsocket", socket, "--save", ""]
+    with subprocess.Popen(argv, stdout=subprocess.DEVNULL) as process:
+        try:
+            while not socket.exists():
+                assert process.poll() is None, "redis-server exited"
+                time.sleep(0.05)
+            yield f"unix://{socket}"
+        finally:
+            process.kill()
+
+
 def ollama_environment(folder):
     return {"OLLAMA_MODELS": str(folder), "HOME": str(folder), "OLLAMA_NO_CLOUD": "1", "OLLAMA_CONTEXT_LENGTH": "2048"}
 

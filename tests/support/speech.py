@@ -4,7 +4,7 @@ import json
 
 from proxy.protocols.apis import APIS
 
-ALL = tuple(APIS)
+ALL = tuple(name for name in APIS if name not in ("compact", "gemini"))  # those two have tests of their own
 CHAT_STYLE = ("chat", "messages", "responses", "ollama_chat")
 QWEN = "Qwen/Qwen3-8B"
 DONE = b"data: [DONE]\n\n"

@@ -1,6 +1,7 @@
 """Serves the inspector's files, and the state that they show."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Collection
 from functools import cache
@@ -34,7 +35,7 @@ class Pages:
         self._history = history
         self._in_flight = in_flight
         self._services = services
-        self._run = services.seed[:8]  # in every id, so that a link from before a restart finds nothing
+        self._run = secrets.token_hex(4)  # in every id, so that a link from before a restart finds nothing
         self._checks: dict[str, asyncio.Task[str | None]] = {}
 
     async def answer(self, request: web.BaseRequest, steps: list[str]) -> web.Response | None:

@@ -10,6 +10,8 @@ from functools import lru_cache
 from aiohttp import web
 
 from proxy.config.settings import Settings, is_loopback, split_address
+from proxy.gateway.upstream.headers import KEY_HEADERS, key_of
+from proxy.protocols.gemini import urls as gemini_urls
 from proxy.wire.failure import client_failure
 
 
@@ -25,11 +27,26 @@ class Access:
             message = "This Host header is not allowed. Add the name to allowed_hosts (or WIREMEND_ALLOWED_HOSTS)."
             raise client_failure("foreign_host", message, 403)
 
-    def check_key(self, request: web.BaseRequest) -> None:
-        if self._digests and not is_preflight(request):
-            offered = [_digest(key) for key in _offered_keys(request)]
-            if not sum(hmac.compare_digest(one, other) for one in offered for other in self._digests):
-                raise client_failure("invalid_api_key", "Send a valid API key, as a Bearer token or in x-api-key.", 401)
+    def check_key(self, request: web.BaseRequest) -> str:
+        """Return the key that the request counts under."""
+        if not self._digests or is_preflight(request):
+            return key_of(request)
+        for key in _offered_keys(request):
+            digest = _digest(key)
+            if sum(hmac.compare_digest(digest, known) for known in self._digests):
+                return key
+        message = "Send a valid API key, as a Bearer token, in x-api-key or in x-goog-api-key."
+        raise client_failure("invalid_api_key", message, 401)
+
+
+def with_key_in_header(request: web.BaseRequest, path: str) -> web.BaseRequest:
+    """Gemini's clients may put their key into the URL, which goes to places where a key must not."""
+    if "key" not in request.query or not gemini_urls.may_hold_key(path):
+        return request
+    headers = request.headers.copy()
+    if (key := request.query["key"]).isprintable():
+        headers.setdefault(gemini_urls.KEY_HEADER, key)
+    return request.clone(rel_url=request.rel_url.without_query_params("key"), headers=headers)
 
 
 def is_preflight(request: web.BaseRequest) -> bool:
@@ -57,7 +74,8 @@ def _offered_keys(request: web.BaseRequest) -> Iterator[str]:
             yield base64.b64decode(value).decode().partition(":")[2]
         except ValueError:
             return
-    yield request.headers.get("x-api-key", "")
+    for name in KEY_HEADERS:
+        yield request.headers.get(name, "")
 
 
 def _digest(key: str) -> bytes:

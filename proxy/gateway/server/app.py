@@ -3,8 +3,8 @@
 import asyncio
 import itertools
 import logging
-import secrets
 import time
+from collections.abc import Awaitable
 from functools import partial
 
 from aiohttp import web
@@ -21,17 +21,21 @@ from proxy.gateway.metrics import Metrics
 from proxy.gateway.report import Reporter
 from proxy.gateway.routing import Routing
 from proxy.gateway.server import own_paths
-from proxy.gateway.server.access import Access, is_preflight
+from proxy.gateway.server.access import Access, is_preflight, with_key_in_header
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.cors import CorsMemory
-from proxy.gateway.server.downstream import drain
-from proxy.gateway.server.gate import Budget, admit, read_body
+from proxy.gateway.server.downstream import Downstream, drain
+from proxy.gateway.server.gate import Admitted, Budget, admit, read_body
 from proxy.gateway.server.generation import Generation
 from proxy.gateway.server.passthrough import answer_preflight, pass_through
+from proxy.gateway.server.responses_socket import ResponsesSocket
 from proxy.gateway.server.services import Services
+from proxy.gateway.server.store_link import StoreLink
+from proxy.gateway.server.websocket import REFUSED
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
-from proxy.protocols.apis import api_at, api_for_errors, normal_path
+from proxy.protocols.apis import RESPONSES, Api, api_at, api_for_errors, normal_path
+from proxy.store.opening import Store
 from proxy.wire import codec
 from proxy.wire.failure import Failure, client_failure
 
@@ -59,7 +63,7 @@ class Gateway:
             CorsMemory(),
             Contexts(),
             PdfReader(),
-            secrets.token_hex(16),
+            Store(),
             lambda: self.routing,
         )
         self.supervisor = Supervisor(
@@ -80,20 +84,36 @@ class Gateway:
         self._access = Access(settings)
         self._lines.as_json = settings.log_format == "json"
         self.services.discovery.read_files(rule.tokenizer for rule in settings.models if rule.tokenizer)
+        self.services.store.configure(settings.store, settings.limits.store_bytes)
         if not settings.inspect:
             self._history.forget_text()
 
     async def close(self) -> None:
         await asyncio.gather(self.supervisor.close(), self.services.discovery.close(), self.services.pdfs.close())
-        await self.services.upstream.close()
+        await asyncio.gather(self.services.upstream.close(), self.services.store.close())
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        task, path = asyncio.current_task(), normal_path(request.raw_path)
+        context = self._new_context(request)
+        is_own = f"{context.path}/".startswith(own_paths.PREFIX)
+        return await self._serve(
+            context, self._answer_own(context) if is_own else self._forward(context), is_own=is_own
+        )
+
+    def _new_context(self, request: web.BaseRequest) -> RequestContext:
+        task = asyncio.current_task()
         assert task
-        context = RequestContext(next(self._numbers), request, path, self.routing, task, time.monotonic())
-        record, is_own = context.record, f"{path}/".startswith(own_paths.PREFIX)
+        path = normal_path(request.raw_path)
+        if "?" in request.raw_path:
+            request = with_key_in_header(request, path)
+        number = 0 if f"{path}/".startswith(own_paths.PREFIX) else next(self._numbers)
+        return RequestContext(number, request, path, self.routing, task, time.monotonic())
+
+    async def _serve(
+        self, context: RequestContext, handler: Awaitable[web.StreamResponse], *, is_own: bool = False
+    ) -> web.StreamResponse:
+        record = context.record
         try:
-            response = await self._answer(context, is_own=is_own)
+            response = await self._answer(context, handler)
             record.status = response.status
             if context.response:
                 await drain(context, 0)
@@ -109,10 +129,10 @@ class Gateway:
                 self._reporter.report(context)
         return response
 
-    async def _answer(self, context: RequestContext, *, is_own: bool) -> web.StreamResponse:
+    async def _answer(self, context: RequestContext, handler: Awaitable[web.StreamResponse]) -> web.StreamResponse:
         """The one place where a failure becomes a response."""
         try:
-            return await (self._answer_own(context) if is_own else self._forward(context))
+            return await handler
         except Failure as error:
             failure = error
         except asyncio.CancelledError:
@@ -140,26 +160,56 @@ class Gateway:
         return await self._own.answer(context.request, context.path)
 
     async def _forward(self, context: RequestContext) -> web.StreamResponse:
-        request, limit, services = context.request, context.routing.settings.limits.requests, self.services
+        request = context.request
         api = api_at(context.path) if request.method == "POST" else None
+        self._let_in(context, api)
+        if api:
+            return await (await self._generation(context, api, await read_body(context, self.services.budget))).run()
+        if is_preflight(request):
+            return await answer_preflight(context, self.services)
+        try:
+            return await pass_through(context, self.services)
+        except Failure as failure:
+            if failure.code != REFUSED or failure.status in (401, 403) or api_at(context.path) is not RESPONSES:
+                raise
+        return await ResponsesSocket(lambda: self._new_context(request), self._serve_message).run(context)
+
+    async def _serve_message(self, context: RequestContext, body: bytes, downstream: Downstream) -> web.StreamResponse:
+        async def generate() -> web.StreamResponse:
+            self._let_in(context, RESPONSES)
+            self.services.budget.claim(context, len(body))
+            return await (await self._generation(context, RESPONSES, body, downstream)).run()
+
+        return await self._serve(context, generate())
+
+    def _let_in(self, context: RequestContext, api: Api | None) -> None:
+        """Raises a Failure."""
+        request = context.request
         context.record.endpoint = api.name if api else "other"
         self._access.check_host(request)
-        self._access.check_key(request)
+        context.client_key = self._access.check_key(request)
         if not request.raw_path.startswith("/"):
             raise client_failure("invalid_path", "wiremend is no forward proxy. Send a path that starts with a slash.")
         if self.draining:
             raise shutting_down()
+        limit = context.routing.settings.limits.requests
         if len(self.in_flight) >= limit:
             raise Failure(429, "too_many_requests", f"{limit} requests are already in flight.", culprit="wiremend")
         self.in_flight[context] = None
-        if api is None:
-            return await (answer_preflight if is_preflight(request) else pass_through)(context, services)
-        sent = await read_body(context, services.budget)
+
+    async def _generation(
+        self, context: RequestContext, api: Api, sent: bytes, downstream: Downstream | None = None
+    ) -> Generation:
+        services = self.services
         context.routing = self.routing
-        admitted = await admit(context, sent, services.budget, generates=True)
-        generation = self.in_flight[context] = Generation(context, api, admitted, services)
-        del sent, admitted
-        return await generation.run()
+        admitted = await admit(context, sent, services.budget, api)
+        store = StoreLink(context, services.store.shelf) if api.has_state else None
+        if store and (request := await store.filled_in(admitted.value)) is not admitted.value:
+            body = codec.dumps(request)
+            services.budget.claim(context, len(body))
+            admitted = Admitted(body, request, {}, None, admitted.original or admitted.body, admitted.route)
+        generation = self.in_flight[context] = Generation(context, api, admitted, services, store, downstream)
+        return generation
 
     def _error_response(self, context: RequestContext, failure: Failure) -> web.StreamResponse:
         headers = dict(self.services.cors.headers_for(context.request))

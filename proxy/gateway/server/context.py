@@ -56,6 +56,7 @@ class RequestContext:
     began: float
     record: Record = field(default_factory=Record)
     wait: EngineWait = field(default_factory=EngineWait)
+    client_key: str = field(default="", repr=False)  # whose request this is
     body_size: int = 0  # written by the budget
     response: web.StreamResponse | None = None  # once its head has gone out
     interruption: Failure | None = None

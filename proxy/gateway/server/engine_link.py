@@ -17,7 +17,6 @@ from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.services import Services
 from proxy.gateway.upstream.client import explain
 from proxy.gateway.upstream.connection import Connection
-from proxy.gateway.upstream.headers import key_of
 from proxy.protocols.apis import Api
 from proxy.protocols.errors import read_error
 from proxy.repairs.profile import Profile
@@ -131,4 +130,4 @@ class EngineLink:
         return bool(before and after and before.fingerprint and before.fingerprint.is_same(after.fingerprint))
 
     def _key_digest(self) -> str:
-        return sha256(key_of(self._context.request).encode(errors="surrogateescape")).hexdigest()
+        return sha256(self._context.client_key.encode(errors="surrogateescape")).hexdigest()

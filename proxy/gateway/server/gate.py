@@ -9,7 +9,9 @@ from proxy.config.edits import apply_edits
 from proxy.config.settings import Rule
 from proxy.gateway.routing import LONGEST_MODEL_NAME, Route
 from proxy.gateway.server.context import RequestContext
+from proxy.gateway.server.named_model import model_in_method
 from proxy.gateway.server.offload import offload
+from proxy.protocols.apis import Api
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_text
 from proxy.wire.failure import Failure, client_failure
@@ -25,6 +27,7 @@ _REPLACEABLE = ("invalid_utf8", "lone_surrogate")
 class Admitted:
     body: bytes  # plain JSON
     value: JsonObject
+    in_url: JsonObject  # further fields of the request
     as_sent: bytes | None  # the client's own bytes, compressed or not, if nothing was changed
     original: bytes | None  # the client's plain JSON, if something was
     route: Route | None
@@ -81,19 +84,27 @@ def let_continue(context: RequestContext) -> None:
         context.request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
-async def admit(context: RequestContext, sent: bytes, budget: Budget, *, generates: bool) -> Admitted:
+async def admit(context: RequestContext, sent: bytes, budget: Budget, api: Api | None) -> Admitted:
+    """`api` is None for a request that generates nothing."""
+    request = context.request
     body = sent
-    if (encoding := context.request.headers.get("Content-Encoding", "identity").strip().lower()) != "identity":
+    if (encoding := request.headers.get("Content-Encoding", "identity").strip().lower()) != "identity":
         body = await offload(lambda: _inflate(sent, encoding, context.routing.settings.limits.request_bytes))
         budget.claim(context, len(body))
-    checked = await offload(lambda: _check(context, body)) if len(body) > LARGE else _check(context, body)
-    valid, value = checked
-    context.record.model = as_text(value.get("model"))[:LONGEST_MODEL_NAME]
-    route = context.routing.route(context.record.model) if generates or context.record.model else None
-    if route and (route.rename or (generates and route.rule.request)):
-        value = _edited(valid, route.rule if generates else None, route.rename)
+    valid, value = await offload(lambda: _check(context, body)) if len(body) > LARGE else _check(context, body)
+    in_url = api.form.fields_in_url(request.path, request.query) if api and api.is_at else {}
+    named = model_in_method(request.path) or value.get("model")
+    model = context.record.model = as_text(named)[:LONGEST_MODEL_NAME]
+    route = context.routing.route(model) if api or model else None
+    rename = route.rename if route else None
+    if in_url and rename:
+        in_url["model"] = rename
+        rename = None
+    if route and (rename or (api and route.rule.request)):
+        value = _edited(valid, route.rule if api else None, rename)
         valid = codec.dumps(value)
-    return Admitted(valid, value, sent if valid is body else None, None if valid is body else body, route)
+    is_unchanged = valid is body
+    return Admitted(valid, value, in_url, sent if is_unchanged else None, None if is_unchanged else body, route)
 
 
 def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
@@ -109,10 +120,8 @@ def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
             value = as_object(parse_request(body))
         except Failure:
             raise failure from None
-        if (
-            context.routing.settings.rule_for(as_text(value.get("model"))[:LONGEST_MODEL_NAME]).invalid_text
-            != "replace"
-        ):
+        model = model_in_method(context.request.path) or as_text(value.get("model"))
+        if context.routing.settings.rule_for(model[:LONGEST_MODEL_NAME]).invalid_text != "replace":
             raise
         context.record.replaced_text = True
         return body, value

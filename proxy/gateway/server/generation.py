@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import secrets
 import time
 from collections.abc import Mapping
+from urllib.parse import quote
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -18,6 +20,7 @@ from proxy.exchange.attempt import Attempt
 from proxy.exchange.documents import ReadPdf
 from proxy.exchange.exchange import Exchange
 from proxy.exchange.prepare import EngineRequest
+from proxy.exchange.storing import StoreResponse
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import Downstream, send_whole
 from proxy.gateway.server.engine_link import EngineLink
@@ -25,6 +28,7 @@ from proxy.gateway.server.gate import LARGE, Admitted
 from proxy.gateway.server.offload import offload
 from proxy.gateway.server.relay import Relay
 from proxy.gateway.server.services import Services
+from proxy.gateway.server.store_link import StoreLink
 from proxy.gateway.upstream.client import explain, path_for
 from proxy.gateway.upstream.headers import for_generation
 from proxy.protocols.apis import Api
@@ -40,15 +44,27 @@ _LONGEST_HOLD = 16  # keep-alive periods for which the status stays open, where 
 class Generation:
     """Drives one exchange."""
 
-    def __init__(self, context: RequestContext, api: Api, admitted: Admitted, services: Services) -> None:
+    def __init__(
+        self,
+        context: RequestContext,
+        api: Api,
+        admitted: Admitted,
+        services: Services,
+        store: StoreLink | None = None,
+        downstream: Downstream | None = None,
+    ) -> None:
         assert admitted.route
         kind = RecordingExchange if context.routing.settings.inspect else Exchange
-        exchange = context.record.exchange = kind(
-            api, admitted.value, admitted.body, f"{services.seed}{context.number}", int(time.time())
-        )
+        request = admitted.value | admitted.in_url if admitted.in_url else admitted.value
+        exchange = kind(api, request, admitted.body, secrets.token_hex(16), int(time.time()))
+        context.record.exchange = exchange
+        began = context.began
+        exchange.request.elapsed = lambda: time.monotonic() - began
         if isinstance(exchange, RecordingExchange):
             exchange.as_sent = admitted.original
-        self.downstream = Downstream(context, api.style.value) if exchange.request.stream else None
+            exchange.in_url = admitted.in_url
+        self.downstream = downstream or (Downstream(context, api.style.value) if exchange.request.stream else None)
+        self._store = store
         self._context = context
         self._exchange = exchange
         self._services = services
@@ -118,9 +134,12 @@ class Generation:
             if failure and not (self._context.response or self._exchange.is_done):
                 self._context.interrupt(failure)
 
-    async def _answer(self, step: Question | ReadPdf) -> JsonObject:
+    async def _answer(self, step: Question | ReadPdf | StoreResponse) -> JsonObject:
         if isinstance(step, Question):
             return await self._link.ask(step)
+        if isinstance(step, StoreResponse):
+            assert self._store
+            return {"stored": await self._store.save(self._exchange.request.fields, step.response)}
         timeout = self._context.routing.settings.timeouts.document
         return {"text": await self._services.pdfs.text_of(step.data_url, timeout)}
 
@@ -163,6 +182,9 @@ class Generation:
     def _path(self, api: Api) -> str:
         """Another endpoint stands under the same prefix as the client's."""
         path = path_for(self._link.base, self._context.request)
+        route = self._route
+        if api is self._exchange.api and api.is_at and route.rename:
+            return path.replace(f"/models/{quote(route.model, '/:')}", f"/models/{quote(route.rename, '/:')}", 1)
         if api is self._exchange.api:
             return path
         own = self._exchange.api.path

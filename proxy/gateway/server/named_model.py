@@ -6,11 +6,17 @@ from urllib.parse import parse_qs
 from aiohttp import web
 
 from proxy.gateway.routing import LONGEST_MODEL_NAME
+from proxy.protocols.gemini import urls as gemini_urls
 
 _BOUNDARY = re.compile(r'boundary="?([^";]{1,200})', re.I)
 _PART_HEADER = rb"(?:[^\r\n]{1,500}+\r\n)"
 _DISPOSITION = rb'(?i:content-disposition):[^\r\n]{0,200}?[; ]name="?model"?(?:;[^\r\n]{0,200}+)?\r\n'
 _MODEL_PART = rb"--%b\r\n" + _PART_HEADER + b"{0,8}?" + _DISPOSITION + _PART_HEADER + rb"{0,8}\r\n([^\r\n]{0,512})"
+
+
+def model_in_method(path: str) -> str:
+    method = gemini_urls.method_at(path)
+    return method.model[:LONGEST_MODEL_NAME] if method else ""
 
 
 def model_in_url(request: web.BaseRequest, path: str) -> str:

@@ -11,7 +11,7 @@ from aiohttp import web
 from proxy.backends.errors import says_endpoint_is_missing
 from proxy.config.settings import is_loopback
 from proxy.gateway.routing import Route, Target
-from proxy.gateway.server import model_list, stand_ins
+from proxy.gateway.server import gemini_paths, model_list, stand_ins, stored_paths
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import drain
 from proxy.gateway.server.gate import admit, let_continue, read_body, read_more
@@ -25,14 +25,28 @@ from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure, engine_failure
 
 # Engines read these as JSON whatever the Content-Type says, and `curl -d` says it is a form.
-_JSON_PATHS = ("embeddings", "embedding", "embed", "rerank", "reranking", "tokenize", "count_tokens", "infill", "show")
+_JSON_PATHS = (
+    "embeddings",
+    "embedding",
+    "embed",
+    "rerank",
+    "reranking",
+    "tokenize",
+    "count_tokens",
+    "infill",
+    "show",
+    ":counttokens",
+    "embedcontent",
+    "embedcontents",
+)
 _SHORT = 1024  # bytes
 
 
 async def pass_through(context: RequestContext, services: Services) -> web.StreamResponse:
     request, record, route = context.request, context.record, None
-    if (listing := await model_list.answer(context, services)) is not None:
-        return listing
+    for own_answer in (stored_paths.answer, gemini_paths.answer_listing, model_list.answer):
+        if (response := await own_answer(context, services)) is not None:
+            return response
     data: Any = None
     value: JsonObject = {}
     dropped: tuple[str, ...] = ()
@@ -42,7 +56,7 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
         data = await read_body(context, services.budget)
         context.routing = services.routing()
         if is_json and data:
-            in_url, admitted = record.model, await admit(context, data, services.budget, generates=False)
+            in_url, admitted = record.model, await admit(context, data, services.budget, None)
             record.model, route, value, data = (
                 record.model or in_url,
                 admitted.route,

@@ -12,6 +12,7 @@ from proxy.gateway.server.cors import CorsMemory
 from proxy.gateway.server.gate import Budget
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
+from proxy.store.opening import Store
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Services:
     cors: CorsMemory
     contexts: Contexts
     pdfs: PdfReader
-    seed: str  # differs between processes, so replicas never make the same id
+    store: Store
     routing: Callable[[], Routing]  # the present one
 
     def prober(self, context: RequestContext, target: Target, base: str) -> Prober:

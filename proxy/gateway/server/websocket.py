@@ -13,6 +13,8 @@ from proxy.gateway.upstream.client import explain, url_for
 from proxy.gateway.upstream.headers import for_engine
 from proxy.wire.failure import engine_failure
 
+REFUSED = "websocket_refused"
+
 _HANDSHAKE = ("Sec-WebSocket-Key", "Sec-WebSocket-Version", "Sec-WebSocket-Extensions", "Sec-WebSocket-Protocol")
 _UNSENDABLE_CLOSE_CODES = (None, 1005, 1006, 1015)
 
@@ -31,7 +33,7 @@ async def relay_websocket(context: RequestContext, target: Target, services: Ser
     except aiohttp.WSServerHandshakeError as refusal:
         status = refusal.status if refusal.status >= 400 else 502
         raise engine_failure(
-            "websocket_refused", f"The engine refused the WebSocket with status {refusal.status}.", status
+            REFUSED, f"The engine refused the WebSocket with status {refusal.status}.", status
         ) from None
     except (aiohttp.ClientError, TimeoutError) as error:
         raise explain(error, base, request) from None

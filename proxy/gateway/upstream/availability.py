@@ -12,7 +12,8 @@ from proxy.tasks import spawn
 _POLL = 0.2
 _WAVE = 0.1  # seconds between the waves in which the queue is let go, each twice the size of the last
 _SILENT = "does not answer"
-_DOUBT = 2.0  # seconds for which a failing health path counts, while the engine lists its models
+# Seconds for which a failing health path counts, while the engine lists its models. A dead one may do so for 5.
+_DOUBT = 7.0
 _HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=3)
 
 
@@ -87,7 +88,7 @@ class Availability:
     async def _is_back(self, target: Target) -> bool:
         """A router's health path may fail for as long as any one replica does, while it serves all the same."""
         trouble = await self.check(target)
-        if trouble in (None, _SILENT) or time.time() - self.changed_at < _DOUBT:
+        if trouble in (None, _SILENT) or target.engine or time.time() - self.changed_at < _DOUBT:
             return trouble is None
         # Asked only now, since on some engines that have no health path it cuts a running answer.
         status = await self._status_of(target, "/v1/models")

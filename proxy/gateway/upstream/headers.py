@@ -4,8 +4,10 @@ from aiohttp import web
 from multidict import CIMultiDict, MultiMapping
 
 from proxy.gateway.routing import Target
+from proxy.protocols.gemini import urls as gemini_urls
 
-CREDENTIALS = ("authorization", "x-api-key")
+KEY_HEADERS = ("x-api-key", gemini_urls.KEY_HEADER)
+CREDENTIALS = ("authorization", *KEY_HEADERS)
 
 _HOP_BY_HOP = (
     "connection",
@@ -57,12 +59,12 @@ def key_of(request: web.BaseRequest) -> str:
     headers = request.headers
     scheme, _, token = headers.get("Authorization", "").partition(" ")
     bearer = token.strip() if scheme.lower() == "bearer" else headers.get("Authorization", "")
-    return bearer or headers.get("x-api-key", "")
+    return bearer or headers.get("x-api-key") or headers.get(gemini_urls.KEY_HEADER, "")
 
 
 def add_bearer(headers: CIMultiDict[str]) -> None:
-    """Give the key of a Messages client also in the form that the engine's other endpoints want."""
-    if key := headers.get("x-api-key"):
+    """Give the key of a Messages or Gemini client also in the form that the engine's other endpoints want."""
+    if key := headers.popone(gemini_urls.KEY_HEADER, None) or headers.get("x-api-key"):
         headers.setdefault("Authorization", f"Bearer {key}")
 
 

@@ -57,6 +57,9 @@ class ChatDecoder(ChoicesDecoder):
                 pieces.append(self._read_call(event, call, choice, begins=is_message))
         if not delta.keys() <= _TEXT_AND_CALLS:
             self.has_other_output |= any(map(delta.get, ("refusal", "audio", "images", "function_call")))
+            if self.is_detached and (refusal := as_text(delta.get("refusal"))):
+                self._has_refused = True
+                pieces.append(Text(refusal, choice, event, False, None, is_message))
         if legacy := delta.get("function_call"):
             self._check_legacy_call(event, as_object(legacy), choice)
 

@@ -70,6 +70,9 @@ class MessagesEncoder(BlockEncoder):
             return {"type": "tool_use", "id": "", "name": "", "input": {}}
         return {"type": "text", "text": ""} if kind == "text" else {"type": "thinking", "thinking": "", "signature": ""}
 
+    def _summary_body(self, summary: str | None) -> JsonObject | None:
+        return {"type": "compaction", "content": summary, "encrypted_content": None}
+
     def _write_block_start(self, block: ClientBlock, call: CallStart | None) -> None:
         if call:
             block.body = block.body | {"id": call.id, "name": call.name}
@@ -94,7 +97,8 @@ class MessagesEncoder(BlockEncoder):
 
     def _write_end(self, end: End) -> None:
         finish, usage = self._finish, self._usage
-        word, sequence = self._word(finish), finish.stop_sequence if finish.reason == "stop" else None
+        word = "compaction" if self._summary is not None and finish.reason == "stop" else self._word(finish)
+        sequence = finish.stop_sequence if finish.reason == "stop" else None
         own = typed_event("message_delta", delta={"stop_sequence": sequence}, usage={"output_tokens": 0})
         for event in self._endings or ([own] if word or end.event is not OMITTED else []):
             if not finish.verbatim:

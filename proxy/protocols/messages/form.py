@@ -2,7 +2,7 @@
 
 from proxy.protocols import shared_fields
 from proxy.protocols.messages import translation
-from proxy.protocols.messages.tools import functions_of, is_hosted
+from proxy.protocols.messages.tools import functions_of, is_hosted, offered_tools
 from proxy.protocols.request_form import RequestForm
 from proxy.protocols.translation import ChatRequest
 from proxy.repairs.request_info import RequestInfo
@@ -22,10 +22,13 @@ class MessagesForm(RequestForm):
         info.has_stop_sequences = bool(request.get("stop_sequences"))
         info.has_turns = isinstance(request.get("messages"), list)
         last = shared_fields.last_of(request.get("messages"))
-        info.continues = last.get("role") == "assistant"
-        info.after_tool_result = as_text(shared_fields.last_of(last.get("content")).get("type")).endswith("tool_result")
-        shared_fields.read_functions(info, functions_of(request))
+        last_block = as_text(shared_fields.last_of(last.get("content")).get("type"))
+        info.continues = last.get("role") == "assistant" and last_block != "compaction"
+        info.after_tool_result = last_block.endswith("tool_result")
+        shared_fields.read_functions(info, functions_of(offered_tools(request)))
         _read_tool_choice(info, as_object(request.get("tool_choice")))
+        if as_object(request.get("compaction")):
+            shared_fields.read_summary_request(info)
         return info
 
     def to_chat(self, request: JsonObject) -> ChatRequest:

@@ -1,6 +1,8 @@
 """What apps that speak only Ollama ask before they chat, as an engine that is not Ollama would have it."""
 
+import math
 from hashlib import sha256
+from typing import Any
 
 from proxy.wire.codec import JsonObject, as_object, as_objects
 
@@ -50,9 +52,17 @@ def embeddings(request: JsonObject, answer: JsonObject) -> JsonObject:
         return {"embedding": vectors[0] if vectors else []}
     return {
         "model": request.get("model"),
-        "embeddings": vectors,
+        "embeddings": list(map(_of_unit_length, vectors)),
         "prompt_eval_count": as_object(answer.get("usage")).get("prompt_tokens") or 0,
     }
+
+
+def _of_unit_length(vector: Any) -> Any:
+    """Clients of `/api/embed` take a dot product for the cosine."""
+    if not (isinstance(vector, list) and all(type(value) in (int, float) for value in vector)):
+        return vector
+    length = math.hypot(*vector)
+    return [value / length for value in vector] if length else vector
 
 
 def _entry(name: str) -> JsonObject:

@@ -4,9 +4,10 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from proxy.protocols.chunks import ChunkEncoder, merge, write_text
+from proxy.protocols.whole_calls import CallJoiner
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import Arguments, CallEnd, CallStart, Finish, Logprobs, Piece, Reason, Reasoning, Text, Usage
+from proxy.repairs.pieces import CallStart, Finish, Logprobs, Piece, Reason, Reasoning, Text, Usage
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
 from proxy.wire.events import Event
@@ -25,7 +26,8 @@ class OllamaEncoder(ChunkEncoder):
     def __init__(self, context: Context, *, chats: bool) -> None:
         super().__init__(context)
         self._chats = chats
-        self._open_calls: dict[int, tuple[CallStart, list[str]]] = {}
+        self._calls = CallJoiner()
+        self._first_piece_at: float | None = None
 
     def write_keep_alive(self) -> bool:
         self.events.append(Event(self._blank(0)))  # the Python client throws on a blank line
@@ -54,19 +56,18 @@ class OllamaEncoder(ChunkEncoder):
         return super()._says_nothing(chunk, [chunk["message"]] if self._chats else [])
 
     def _write_part(self, event: Event, part: JsonObject, pieces: list[Piece]) -> None:
-        message, calls, unusable = part["message"] if self._chats else part, [], []
+        message = part["message"] if self._chats else part
+        if self._first_piece_at is None and any(type(piece) in (Text, Reasoning, CallStart) for piece in pieces):
+            self._first_piece_at = self._context.request.elapsed()
+        calls = []
+        unusable = []
+        for start, arguments in self._calls.feed(pieces):
+            if call := self._call(start, arguments):
+                calls.append(call)
+            else:
+                unusable.append(Text(f"{start.name} {arguments}"))
         for piece in pieces:
-            if type(piece) is CallStart:
-                self._open_calls[piece.index] = piece, []
-            elif type(piece) is Arguments:
-                self._open_calls[piece.index][1].append(piece.text)
-            elif type(piece) is CallEnd:
-                start, texts = self._open_calls.pop(piece.index)
-                if call := self._call(start, "".join(texts)):
-                    calls.append(call)
-                else:
-                    unusable.append(Text(f"{start.name} {''.join(texts)}"))
-            elif type(piece) is Logprobs and not piece.event:
+            if type(piece) is Logprobs and not piece.event:
                 event.set(part, "logprobs", piece.entries)
         write_text(event, message, "thinking", pieces, Reasoning)
         write_text(event, message, "content" if self._chats else "response", [*pieces, *unusable], Text)
@@ -99,3 +100,14 @@ class OllamaEncoder(ChunkEncoder):
         if event := event or next(reversed(self.events), None):
             event.set(event.value, "prompt_eval_count", usage.input or 0)
             event.set(event.value, "eval_count", usage.output or 0)
+            if "total_duration" not in event.value:
+                event.value |= self._durations()
+                event.raw = None
+
+    def _durations(self) -> dict[str, int]:
+        """Apps divide the counts by these. Without a stream we can't tell the reading from the writing."""
+        request = self._context.request
+        total = request.elapsed()
+        reading = (self._first_piece_at or 0) if request.stream else 0
+        seconds = {"total": total, "load": 0, "prompt_eval": reading or total, "eval": total - reading}
+        return {f"{name}_duration": max(1, int(value * 1e9)) for name, value in seconds.items()}

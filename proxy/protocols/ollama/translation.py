@@ -18,7 +18,7 @@ _IMAGE_TYPES = {"/9j/": "jpeg", "R0lG": "gif", "UklG": "webp"}  # by how their b
 
 
 def chat_to_chat(request: JsonObject) -> ChatRequest:
-    chat, unanswered = _with_options(request), list[JsonObject]()
+    chat = _with_options(request)
     for number, message in enumerate(objects_at(request.get("messages") or [], "messages")):
         role = as_text(message.get("role")).lower()
         if role == "assistant":
@@ -29,9 +29,9 @@ def chat_to_chat(request: JsonObject) -> ChatRequest:
                 arguments = function.get("arguments") or {}
                 text = as_text(arguments) or codec.dumps_text(arguments)
                 chat.add_call(call.get("id") or f"call_{number}_{place}", function.get("name"), text)
-            unanswered = list(chat.assistant_turn().get("tool_calls", ()))
         elif role == "tool":
-            chat.add_result(_answered_id(message, unanswered) or f"call_{number}", _content(message, "content"))
+            call_id = chat.answered_id(message.get("tool_call_id"), message.get("tool_name"))
+            chat.add_result(call_id or f"call_{number}", _content(message, "content"))
         else:
             chat.say(role, _content(message, "content"))
     functions = [as_object(tool.get("function")) for tool in objects_at(request.get("tools") or [], "tools")]
@@ -43,6 +43,9 @@ def generate_to_chat(request: JsonObject) -> ChatRequest:
     for key in ("raw", "suffix", "template", "context"):
         if request.get(key):
             raise untranslatable(key, "goes round the chat template")
+    for key in ("width", "height", "steps"):
+        if request.get(key):
+            raise untranslatable(key, "asks for a picture")
     chat = _with_options(request)
     if request.get("prompt") or request.get("images"):
         if system := as_text(request.get("system")):
@@ -74,13 +77,3 @@ def _content(holder: JsonObject, key: str) -> Content:
     encoded = map(as_text, images if isinstance(images, list) else [])
     urls = (f"data:image/{_IMAGE_TYPES.get(data[:4], 'png')};base64,{data}" for data in encoded)
     return [*map(image, urls), as_text(holder.get(key))]
-
-
-def _answered_id(result: JsonObject, unanswered: list[JsonObject]) -> Any:
-    """Ollama's results may name their call's id, or its tool, or nothing."""
-    by_id = [call for call in unanswered if call["id"] == result.get("tool_call_id")]
-    by_name = [call for call in unanswered if call["function"]["name"] == result.get("tool_name")]
-    for call in (by_id or by_name or unanswered)[:1]:
-        unanswered.remove(call)
-        return call["id"]
-    return result.get("tool_call_id")

@@ -1,8 +1,12 @@
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar
 
+from proxy.protocols import summaries
 from proxy.protocols.blocks import BlockEncoder, ClientBlock
 from proxy.protocols.decoder import OMITTED
+from proxy.protocols.responses import state
+from proxy.protocols.responses.envelope import error_code, settings_of
 from proxy.protocols.responses.items import Item, Part
 from proxy.protocols.responses.parts import ARGUMENTS, CUSTOM_INPUT, OTHER, TEXT, THOUGHT, PartBlock, PartShape
 from proxy.repairs.context import Context
@@ -35,6 +39,7 @@ class ResponsesEncoder(BlockEncoder):
         super().__init__(context)
         self._sequence = -1
         self._response: JsonObject = {}
+        self._finished: JsonObject | None = None  # the response in the last event
         self._items: dict[ClientBlock, Item] = {}
         self._has_own_id = False  # whatever id the engine gives
 
@@ -42,12 +47,11 @@ class ResponsesEncoder(BlockEncoder):
         if original and not self._context.allows(Repair.ERROR_SHAPE):
             self.events.append(original)
             return
-        error = {"code": failure.code, "message": failure.message}
-        self._emit(None, "error", **error, param=failure.place, error=body["error"])
+        self._emit(None, "error", code=failure.code, message=failure.message, param=failure.place, error=body["error"])
         output = [self._items[block].whole("incomplete" if block.is_open else "completed") for block in self._opened]
-        self._emit(
-            None, "response.failed", response=self._envelope() | {"status": "failed", "error": error, "output": output}
-        )
+        error = {"code": error_code(failure), "message": failure.message}
+        failed = {"status": "failed", "error": error, "output": output, "store": False}
+        self._emit(None, "response.failed", response=self._envelope() | failed)
 
     def write_keep_alive(self) -> bool:
         """Codex counts only events as life, and SDKs take none before `response.created`."""
@@ -77,15 +81,38 @@ class ResponsesEncoder(BlockEncoder):
                 event.set(value["response"], "id", self._envelope()["id"])
         self.events.append(event)
 
-    def _envelope(self) -> JsonObject:
+    def to_store(self) -> JsonObject | None:
+        response = self._finished
+        return (
+            response
+            if response and self._context.request.is_kept and state.is_ours(as_text(response.get("id")))
+            else None
+        )
+
+    def _new_id(self, prefix: str, number: int = 0) -> str:
+        return super()._new_id(prefix + state.OWN_MARK, number)
+
+    @cached_property
+    def _own_envelope(self) -> JsonObject:
         request = self._context.request
         own = {"id": self._new_id("resp_"), "object": "response", "created_at": request.now, "model": request.model}
-        return own | self._response
+        empty: JsonObject = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
+        return own | empty | settings_of(request.fields) | {"store": request.is_kept}
+
+    def _envelope(self) -> JsonObject:
+        return self._own_envelope | self._response
 
     def _write_start(self, start: Start) -> None:
         self._response = start.body
-        empty: JsonObject = {"status": "in_progress", "output": [], "usage": None, "incomplete_details": None}
-        self._emit(start.event, "response.created", response=start.body if start.event else self._envelope() | empty)
+        if start.event:
+            self._emit(start.event, "response.created", response=start.body)
+        else:
+            self._emit(None, "response.created", response=self._envelope() | {"status": "in_progress", "output": []})
+
+    def _summary_body(self, summary: str | None) -> JsonObject | None:
+        if summary is None:
+            return None
+        return {"type": "compaction", "id": self._new_id("cmp_"), "encrypted_content": summaries.sealed(summary)}
 
     def _new_body(self, kind: BlockKind) -> JsonObject:
         bodies: dict[BlockKind, JsonObject] = {
@@ -224,13 +251,16 @@ class ResponsesEncoder(BlockEncoder):
             parts = (part for body in output if body.get("type") == "message" for part in as_objects(body["content"]))
             event.set(response, "output_text", "".join(as_text(part.get("text")) for part in parts))
         if not finish.verbatim or not self._endings:
-            status = self.finish_words[finish.reason or "length"]
+            status = self.finish_words[finish.reason or ("stop" if finish.word == "completed" else "length")]
             cause = "content_filter" if finish.reason == "content_filter" else "max_output_tokens"
             response |= {"status": status, "incomplete_details": {"reason": cause} if status == "incomplete" else None}
+            if status == "completed" and not self._endings:
+                response["completed_at"] = self._context.request.now + int(self._context.request.elapsed())
             event.value["type"] = event.name = f"response.{status}"
             event.raw = None
         if self._usage:
             event.set(response, "usage", as_object(response.get("usage")) | _usage(self._usage))
+        self._finished = response
         self._send(event)
 
 
@@ -238,7 +268,7 @@ def _usage(usage: Usage) -> JsonObject:
     given, used = usage.input or 0, usage.output or 0
     return {
         "input_tokens": given,
-        "input_tokens_details": {"cached_tokens": usage.cached or 0},
+        "input_tokens_details": {"cached_tokens": usage.cached or 0, "cache_write_tokens": 0},
         "output_tokens": used,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning or 0},
         "total_tokens": given + used,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from proxy.protocols.responses.built_in_tools import BUILT_IN_TOOLS
 from proxy.protocols.responses.parts import OTHER, PartShape
 from proxy.repairs.pieces import Block, BlockKind
 from proxy.repairs.request_info import CUSTOM_INPUT, ToolForm
@@ -26,7 +27,8 @@ class Part:
     def whole(self) -> JsonObject:
         if self.shape is OTHER:
             return self.body
-        return self.body | {"text": self.text} | ({"logprobs": self.logprobs} if self.logprobs else {})
+        whole = self.body | {"text": self.text}
+        return whole | {"logprobs": self.logprobs} if self.logprobs else whole
 
 
 @dataclass(slots=True)
@@ -78,10 +80,25 @@ class Item:
 
     def _as_call(self, arguments: str) -> JsonObject:
         call = self.body | {"id": self.id} | self.call
-        if self.form is None or (self.form.kind == "custom" and arguments and not codec.is_json(arguments)):
+        if self.form is None or (arguments and not self._fits_form(arguments)):
             return call | {"arguments": arguments}
         call.pop("arguments", None)
         if self.form.kind == "custom":
             return call | {"type": "custom_tool_call", "input": self.custom_input() if arguments else ""}
         del call["name"]
-        return call | {"type": "tool_search_call", "execution": "client", "arguments": codec.object_in(arguments) or {}}
+        given = codec.object_in(arguments)
+        if built_in := BUILT_IN_TOOLS.get(self.form.kind):
+            return (
+                call
+                | {"type": built_in.call_type}
+                | built_in.fields_of_call(built_in.blank if given is None else given)
+            )
+        return call | {"type": "tool_search_call", "execution": "client", "arguments": given or {}}
+
+    def _fits_form(self, arguments: str) -> bool:
+        """A call that doesn't is sent as a function's, which the client can answer with an error."""
+        assert self.form
+        if built_in := BUILT_IN_TOOLS.get(self.form.kind):
+            given = codec.object_in(arguments)
+            return given is not None and all(name in given for name in built_in.parameters["required"])
+        return self.form.kind != "custom" or codec.is_json(arguments)

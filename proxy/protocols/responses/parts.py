@@ -20,7 +20,7 @@ class PartShape(NamedTuple):
         return "response.reasoning_summary_part" if self.holder == "summary" else "response.content_part"
 
     def new_body(self) -> JsonObject:
-        return {"type": self.type, "text": ""} | ({"annotations": []} if self is TEXT else {})
+        return {"type": self.type, "text": ""} | ({"annotations": [], "logprobs": []} if self is TEXT else {})
 
 
 def _shape(kind: BlockKind, part_type: str, stem: str, *place: str) -> PartShape:

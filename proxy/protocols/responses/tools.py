@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from proxy.protocols.responses.built_in_tools import BUILT_IN_TOOLS
 from proxy.protocols.translation import function_of
 from proxy.repairs.request_info import CUSTOM_INPUT, ToolForm
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
@@ -16,12 +17,26 @@ def flat_name(call: JsonObject) -> str:
     return f"{namespace.removesuffix('__')}__{name}" if name and namespace and namespace != "functions" else name
 
 
-def offered_tools(request: JsonObject) -> Iterator[JsonObject]:
-    yield from as_objects(request.get("tools"))
-    if type(items := request.get("input")) is list:
-        for item in items:
-            if type(item) is dict and "tools" in item and item.get("type") in ITEMS_WITH_TOOLS:
-                yield from as_objects(item["tools"])
+def chosen_name(choice: JsonObject) -> str:
+    """Return the function that `tool_choice`, or another reference to a tool, stands for."""
+    kind = as_text(choice.get("type"))
+    if kind in BUILT_IN_TOOLS:
+        return BUILT_IN_TOOLS[kind].name
+    return flat_name(choice) or kind
+
+
+def offered_tools(request: JsonObject) -> list[JsonObject]:
+    """Return the request's tools, as its items have left them."""
+    tools = as_objects(request.get("tools"))
+    items = request.get("input")
+    for item in items if type(items) is list else ():
+        if type(item) is not dict or "tools" not in item:
+            continue
+        if item.get("type") in ITEMS_WITH_TOOLS:
+            tools = tools + as_objects(item["tools"])
+        elif item.get("type") == "configuration_update":
+            tools = _updated(tools, as_object(item["tools"]))
+    return tools
 
 
 def functions_of(request: JsonObject) -> tuple[list[JsonObject], dict[str, ToolForm]]:
@@ -37,8 +52,19 @@ def functions_of(request: JsonObject) -> tuple[list[JsonObject], dict[str, ToolF
 
 
 def is_run_by_client(tool: JsonObject) -> bool:
-    kind = tool.get("type")
-    return kind in (None, "function", "custom", "namespace") or (kind, tool.get("execution")) == (TOOL_SEARCH, "client")
+    kind = as_text(tool.get("type"))
+    if kind == TOOL_SEARCH:
+        return tool.get("execution") == "client"
+    if kind in BUILT_IN_TOOLS:
+        return not as_text(as_object(tool.get("environment")).get("type")).startswith("container")
+    return kind in ("", "function", "custom", "namespace")
+
+
+def _updated(tools: list[JsonObject], update: JsonObject) -> list[JsonObject]:
+    if update.get("replace") is not None:
+        return as_objects(update["replace"])
+    removed = {chosen_name(reference) for reference in as_objects(update.get("remove"))}
+    return [tool for tool in tools if chosen_name(tool) not in removed] + as_objects(update.get("add"))
 
 
 def _flattened(tool: JsonObject, namespace: JsonObject) -> Iterator[tuple[JsonObject, ToolForm]]:
@@ -49,6 +75,10 @@ def _flattened(tool: JsonObject, namespace: JsonObject) -> Iterator[tuple[JsonOb
             yield from _flattened(inner, tool if number == 0 else {"name": tool.get("name")})
         return
     if not is_run_by_client(tool) or kind == "namespace":
+        return
+    if built_in := BUILT_IN_TOOLS.get(as_text(kind)):
+        described = {"description": built_in.description, "strict": True}  # the client can't take a wrong call
+        yield function_of(described, built_in.name, built_in.parameters), ToolForm(str(kind), built_in.name)
         return
     tool = as_object(tool.get("function")) or tool
     name = TOOL_SEARCH if kind == TOOL_SEARCH else as_text(tool.get("name"))

@@ -141,7 +141,8 @@ class Calls:
             self._deferred.append((call, style))
         else:
             self._deliver(call, style)
-            self._from_markup.setdefault(call.name, Counter())[_identity(self.delivered[-1].arguments)] += 1
+            if self.delivered:
+                self._from_markup.setdefault(call.name, Counter())[_identity(self.delivered[-1].arguments)] += 1
 
     def close(self, *, may_be_cut: bool) -> None:
         for call in self._native:
@@ -218,7 +219,15 @@ class Calls:
         if not (call.in_name or any(self._from_markup.get(name, {}).values())):
             self._announce(call)
 
+    def _is_one_too_many(self) -> bool:
+        if self._request.allows_parallel_calls or not self.count or not self._context.allows(Repair.PARALLEL_CALLS):
+            return False
+        self._context.count(Repair.PARALLEL_CALLS)
+        return True
+
     def _announce(self, call: _NativeCall) -> None:
+        if self._is_one_too_many():
+            return
         call_id, first = call.engine_id, call.first
         if (
             (call_id or not (first.is_whole and first.source))
@@ -304,7 +313,11 @@ class Calls:
         return fitter.feed(call.arguments) + fitter.flush() if fitter else call.arguments
 
     def _deliver(self, call: ParsedCall, style: IdStyle) -> None:
-        index, self.count, arguments = self.count, self.count + 1, self._fitted(call)
+        if self._is_one_too_many():
+            return
+        index = self.count
+        self.count += 1
+        arguments = self._fitted(call)
         call_id = self._ids.for_markup(call.id, call.name, style if style != "random" else self._style)
         self.delivered.append(WholeCall(index, call_id, call.name, arguments))
         self._out += [CallStart(index, call_id, call.name), Arguments(index, arguments), CallEnd(index)]

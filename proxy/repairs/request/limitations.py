@@ -22,6 +22,7 @@ class Quirk(StrEnum):
     NO_TOOLS = auto()
     NO_TOOL_HISTORY = auto()
     NO_TOOL_PARSER = auto()  # it shows the model the tools only under `tool_choice: none`
+    FORCES_NAMED_TOOL = auto()  # by a grammar, even if its template shows no tools
     ANCHORED_PATTERNS = auto()
     NO_SCHEMA_BOUNDS = auto()  # its grammar fails on some keyword of a tool's schema
     PLAIN_SCHEMAS = auto()  # it drops all but a few keywords of a tool's schema in silence

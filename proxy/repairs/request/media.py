@@ -35,6 +35,10 @@ def is_pdf(data_url: str) -> bool:
     return data_url.startswith("data:application/pdf") or payload_of(data_url[:200]).startswith(_PDF_IN_BASE64)
 
 
+def is_text_file(data_url: str) -> bool:
+    return data_url.startswith(("data:text/", "data:application/json"))
+
+
 def payload_of(data_url: str) -> str:
     """Some clients send the base64 alone."""
     return data_url.partition(",")[2] if data_url.startswith("data:") else data_url
@@ -67,7 +71,7 @@ def _as_taken(part: JsonObject, limitations: Limitations, pdf_texts: PdfTexts, *
     kind = as_text(as_object(part).get("type"))
     if Quirk.NO_FILES in limitations and (data := _file_data(part)):
         if not data.startswith("data:image/"):
-            return {"type": "text", "text": _file_as_text(part["file"], pdf_texts)}
+            return {"type": "text", "text": file_as_text(part["file"], pdf_texts)}
         kind = "image_url"
         part = {"type": kind, kind: {"url": data}}
     if kind not in _UNREADABLE:
@@ -87,7 +91,7 @@ def _file_data(part: JsonObject) -> str:
     return as_text(as_object(part.get("file")).get("file_data"))
 
 
-def _file_as_text(file: JsonObject, pdf_texts: PdfTexts) -> str:
+def file_as_text(file: JsonObject, pdf_texts: PdfTexts) -> str:
     data = file["file_data"]
     text = pdf_texts.get(data) if is_pdf(data) else _decoded_text(data)
     title = f"the file {name}" if (name := as_text(file.get("filename"))) else "a file"

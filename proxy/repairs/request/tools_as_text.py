@@ -38,6 +38,8 @@ def write_tools_as_text(request: JsonObject, limitations: Limitations) -> JsonOb
     if demand := _demand(request.get("tool_choice")):
         # It may change from turn to turn, so at the start it would cost the whole prompt cache.
         messages = _with_last_words(messages, demand)
+    if Quirk.FORCES_NAMED_TOOL in limitations and "function" in as_object(request.get("tool_choice")):
+        return request | {"messages": messages}
     return {key: value for key, value in request.items() if key not in _TOOL_FIELDS} | {"messages": messages}
 
 
