@@ -10,15 +10,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from proxy.agents.openings import Opening
 from proxy.agents.setups import SETUPS, Endpoint, Invocation
+from proxy.backends.registry import BACKENDS
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
 from proxy.diagnosis.agents import AGENTS, Agent
 from proxy.diagnosis.terminal import printable
-from proxy.engines.identify import describe, identify
+from proxy.engines.identify import Description, describe, identify
 from proxy.engines.prober import TROUBLE, Prober
 from proxy.gateway.log import Log
 from proxy.gateway.main import Listening, listening
+from proxy.gateway.routing import Route
 from proxy.protocols.errors import read_error
 from proxy.wire.codec import as_objects, as_text
 from proxy.wire.failure import Failure
@@ -82,6 +85,7 @@ async def _find_endpoint(server: Listening, agent: Agent, model: str | None, key
             described = await describe(prober, await identify(prober, served), served, is_local=True)
             running = target.engine and target.engine.running
             size = described.usable_context(route.rule.max_context) or (running.context_size if running else None)
+            await _read_opening_ahead(server, agent, route, prober, described)
     except Failure as failure:
         raise ConfigError(failure.message) from None
     except TROUBLE as error:
@@ -96,6 +100,22 @@ async def _find_endpoint(server: Listening, agent: Agent, model: str | None, key
         if warning:
             _say(warning)
     return Endpoint(server.url, key, model, size)
+
+
+async def _read_opening_ahead(
+    server: Listening, agent: Agent, route: Route, prober: Prober, described: Description
+) -> None:
+    services = server.gateway.services
+    fingerprint = described.identity.fingerprint
+    may_ask = route.rule.read_ahead and BACKENDS[described.engine.kind].can_read_ahead
+    if not (may_ask and fingerprint and services.store.shelf):
+        return
+    model = (route.model, fingerprint.traits, sorted(fingerprint.names))
+    opening = Opening(services.store.shelf, agent.title, Path.cwd(), route.target.url, model)
+    services.caches.on_first_request = opening.note
+    if chat := await opening.load():
+        cache = services.caches.of(route.target.identity)
+        cache.read_ahead("opening", chat, prober.at(described.identity), described.engine)
 
 
 async def _first_model(proxy: Prober) -> str:

@@ -32,9 +32,11 @@ class Backend:
     is_known: ClassVar[bool] = False
     hosted_tools: ClassVar[frozenset[str]] = frozenset()  # types that its own endpoints run
     keeps_state: ClassVar[bool] = False  # it stores responses, for later requests to refer to
+    can_read_ahead: ClassVar[bool] = False
     can_render: ClassVar[bool] = False
     can_count: ClassVar[bool] = False
     can_constrain: ClassVar[bool] = False
+    cache_advice: ClassVar[str] = ""  # what to do if its prompt cache does not hold
     may_abort: ClassVar[bool] = True  # see `aborts`
     raw_fields: ClassVar[JsonObject] = {}  # that keep it from aborting an answer to a raw prompt
     raw_token_limit: ClassVar[int | None] = 16  # of a raw request that sets none
@@ -61,6 +63,14 @@ class Backend:
         return known(engine)
 
     def describe_model(self, identity: Identity, model: str, engine: EngineInfo) -> Asking[ModelInfo | None]:
+        return known(None)
+
+    def recall(self, model: str) -> Asking[bool]:
+        """Make the engine look for the next prompt among all that it has kept. Tell whether it was asked to."""
+        return known(False)
+
+    def reading_ahead(self, chat: JsonObject, engine: EngineInfo) -> Asking[Question | None]:
+        """Return the request that has the engine read what comes before the next user message, if that is harmless."""
         return known(None)
 
     def render(self, chat: JsonObject, engine: EngineInfo) -> Asking[str]:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from proxy.backends.aborts import NO_PARSER
 from proxy.backends.engine_info import EngineInfo
 from proxy.backends.identity import Fingerprint, Identity, file_name, listed_model
-from proxy.backends.questions import Asking, Question
+from proxy.backends.questions import LIST, Asking, Question
 from proxy.backends.rendering import BRACKETED, CountingBackend, prompt_fields, token_count
 from proxy.backends.wordings import Wordings
 from proxy.models.info import ModelInfo
@@ -17,6 +17,7 @@ from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
 _VOCABULARY_PAGE = 16384  # parsing one page holds up other streams for a few milliseconds
 _LARGEST_VOCABULARY = 1 << 20
 _SHAPE = ("n_vocab", "n_embd", "n_params", "size")
+_NEXT_MESSAGE = "WMNEXTMESSAGE"
 _MODALITIES = {"vision": Quirk.NO_IMAGES, "audio": Quirk.NO_AUDIO}
 
 
@@ -30,6 +31,10 @@ class LlamaServer(CountingBackend):
     echoes_prefill = True
     overflows_late = True  # only once a slot is free
     answers_to_any_name = True
+    can_read_ahead = True
+    cache_advice = (
+        "Leave out --no-cache-prompt. For a sliding-window model add --swa-full, and for a recurrent one -cpent 1024."
+    )
     hidden_marker_advice = "Start llama-server with --special, or let wiremend launch the engine."
     wordings = Wordings(
         overflow=(r"exceeds the available context", r"larger than the max context size"),
@@ -98,6 +103,28 @@ class LlamaServer(CountingBackend):
     def count_text(self, model: str, text: str) -> Asking[int | None]:
         return token_count((yield Question("/tokenize", {"model": model, "content": text})))
 
+    def recall(self, model: str) -> Asking[bool]:
+        """It searches its RAM cache only if the slot shares little with the prompt, as it does after this one."""
+        if not (yield from _is_idle()):
+            return False
+        return bool((yield Question("/completion", {"model": model, "prompt": " ", "n_predict": 0, **NO_PARSER})))
+
+    def reading_ahead(self, chat: JsonObject, engine: EngineInfo) -> Asking[Question | None]:
+        parts = (part for message in chat["messages"] for part in as_objects(message.get("content")))
+        if any(part.get("type") != "text" for part in parts) or any(
+            key in chat for key in ("lora", "id_slot", "cache_prompt")
+        ):
+            return None
+        later = chat | {"messages": [*chat["messages"], {"role": "user", "content": _NEXT_MESSAGE}]}
+        prompt, is_marked, _ = (yield from self.render(later, engine)).rpartition(_NEXT_MESSAGE)
+        if not is_marked or not (yield from _is_idle()):
+            return None
+        # It notices that we have hung up when it next writes, which with these is after each batch.
+        progress = {"stream": True, "return_progress": True}
+        return Question(
+            "/completion", {"model": chat.get("model"), "prompt": prompt, "n_predict": 0, **progress, **NO_PARSER}
+        )
+
     def telling_stop_sequence(self, chat: JsonObject) -> JsonObject:
         return chat | {"verbose": True}
 
@@ -109,6 +136,11 @@ class LlamaServer(CountingBackend):
             if grammar := (yield Question("/completion", request)).get(field):
                 return {"grammar": grammar, "tool_choice": "none", "response_format": None}
         return (yield from super().constraint(schema, was_ignored=was_ignored))
+
+
+def _is_idle() -> Asking[bool]:
+    slots = as_objects((yield Question("/slots")).get(LIST))
+    return bool(slots) and all(slot.get("is_processing") is False for slot in slots)
 
 
 def _fingerprint(props: JsonObject, served: JsonObject) -> Fingerprint:

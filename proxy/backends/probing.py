@@ -113,8 +113,11 @@ def probe_by_prompts(render: Render) -> Asking[Limitations]:
     is_whole = partial(_is_whole_in_prompt, render)
     limitations: Limitations = frozenset()
     if (yield from is_whole({"messages": [_USER]})):
+        limitations = yield from _against_moving(render)
         for probe in (*_ROLE_PROBES, *_TOOL_PROBES):
             limitations = yield from _with_remedy(probe, limitations, is_whole)
+        if (yield from _drops_reasoning(render, limitations)):
+            limitations |= {Quirk.DROPS_REASONING}
     return limitations
 
 
@@ -143,6 +146,27 @@ def probe_continuation(render: Render) -> Asking[Continuation]:
     if prompt.endswith(begun):
         return "exact"
     return "trimmed" if prompt.rstrip().endswith(SAMPLE_ANSWER) else "none"
+
+
+def _against_moving(render: Render) -> Asking[Limitations]:
+    """Text that moves to the last user message makes the engine read it, and all since, again on each turn."""
+    prompt = yield from render({"messages": [_SYSTEM, _USER, _ANSWER, _MORE], "tools": TOOLS})
+    _, _, after_answer = prompt.partition("WMANSWER")
+    limitations: set[Quirk] = set()
+    if "WMRULES" in after_answer:
+        limitations.add(Quirk.NO_SYSTEM)
+    if "WMTOOL" in after_answer:
+        limitations.update((Quirk.NO_TOOLS, Quirk.NO_TOOL_HISTORY))
+    return frozenset(limitations)
+
+
+def _drops_reasoning(render: Render, limitations: Limitations) -> Asking[bool]:
+    call, result = tool_round("A")
+    loop = [_USER, call | {"reasoning_content": "WMTHOUGHT", "reasoning": "WMTHOUGHT"}, result]
+    if "WMTHOUGHT" not in (yield from render(mend_request({"messages": loop, "tools": TOOLS}, limitations)[0])):
+        return False
+    later = {"messages": [*loop, _DONE, _MORE], "tools": TOOLS}
+    return "WMTHOUGHT" not in (yield from render(mend_request(later, limitations)[0]))
 
 
 def _with_remedy(probe: _Probe, limitations: Limitations, is_whole: _Check) -> Asking[Limitations]:

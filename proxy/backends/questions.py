@@ -7,6 +7,8 @@ from proxy.wire.codec import JsonObject
 
 T = TypeVar("T")
 
+LIST = "list"  # the key under which an answer that is a list stands
+
 
 class Question(NamedTuple):
     """A GET, or a POST of `body`. Its answer is `{}` if the engine gives none."""

@@ -9,6 +9,7 @@ from proxy.wire.codec import as_int, as_text
 
 class Sglang(TokenizingBackend):
     name = "sglang"
+    cache_advice = "Start SGLang with --enable-cache-report, and without --disable-radix-cache."
     usual_port = 30000
     wordings = Wordings(
         overflow=(r"longer than the model's context length", r"(exceeds|longer than) the maximum allowed length"),

@@ -10,6 +10,7 @@ from proxy.wire.codec import as_int, as_text
 
 class Vllm(TokenizingBackend):
     name = "vllm"
+    cache_advice = "Start vLLM with --enable-prefix-caching and --enable-prompt-tokens-details."
     usual_port = 8000
     wordings = Wordings(
         overflow=(r"longer than the maximum model length", r"context length is only"),

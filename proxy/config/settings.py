@@ -201,6 +201,8 @@ class Rule(Destination):
     """Whether requests go to the engine's chat endpoint when need be, always, or never."""
     retries: Annotated[int, Field(ge=0, le=10, strict=True)] = 2
     """How often to ask again for a turn that is of no use. 0 also turns resuming off."""
+    read_ahead: bool = True
+    """Send an idle llama-server requests of our own, which keep or fill its prompt cache."""
     max_context: Count = 65536
     """How far the context may grow, on an engine that takes its size from each request."""
     repairs: dict[Repair, bool] = {}

@@ -31,6 +31,7 @@ class Verdict(StrEnum):
     MENDED = "mended by wiremend"
     NOT_MENDABLE = "not mendable"
     NOT_PROVOKED = "not provoked"
+    SLOW = "slow"
     CONTEXT_TOO_SMALL = "context too small"
 
 

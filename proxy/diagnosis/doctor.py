@@ -10,6 +10,7 @@ from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
 from proxy.diagnosis.agent_checks import check_agent
 from proxy.diagnosis.agents import AGENTS
+from proxy.diagnosis.cache_check import check_cache
 from proxy.diagnosis.checks import Finding, Verdict, run_checks, short_answers
 from proxy.diagnosis.trials import Trials
 from proxy.engines.discovery import is_local
@@ -69,6 +70,8 @@ async def _diagnose(
     async for finding in run_checks(trials, answers):
         progress(finding.check)
         findings.append(finding)
+    progress("Trying the prompt cache")
+    findings.append(await check_cache(trials))
     progress("Trying each agent's request")
     size = described.usable_context(rule.max_context)
     agents = [await check_agent(agent, trials, size) for agent in AGENTS.values()]

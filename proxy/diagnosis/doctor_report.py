@@ -15,12 +15,13 @@ from proxy.diagnosis.checks import Verdict
 from proxy.diagnosis.doctor import Diagnosis, diagnose
 from proxy.diagnosis.terminal import printable
 
-_STEPS = 12
+_STEPS = 13
 _COLOURS = {
     Verdict.FINE: "green",
     Verdict.MENDED: "cyan",
     Verdict.NOT_MENDABLE: "red",
     Verdict.NOT_PROVOKED: "dim",
+    Verdict.SLOW: "yellow",
     Verdict.CONTEXT_TOO_SMALL: "yellow",
 }
 

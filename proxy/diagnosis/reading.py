@@ -33,6 +33,7 @@ class Reading:
     error: str | None = None
     tokens_in: int | None = None
     tokens_out: int | None = None
+    tokens_cached: int | None = None
     choices: int = 1
 
 
@@ -53,27 +54,20 @@ def read_response(api: Api, request: RequestInfo, status: int, body: bytes) -> R
             case CallFragment():
                 call = calls.setdefault(len(calls) if piece.begins and piece.key is None else piece.key, Call())
                 call.name = call.name or piece.name
-                call.arguments += (
-                    piece.arguments
-                    if isinstance(piece.arguments, str)
-                    else codec.dumps_text(piece.arguments)
-                    if piece.arguments
-                    else ""
-                )
+                if given := piece.arguments:
+                    call.arguments += given if isinstance(given, str) else codec.dumps_text(given)
             case Finish():
                 reading.finish = piece.word or reading.finish
             case Usage():
-                reading.tokens_in, reading.tokens_out = (
-                    piece.input or reading.tokens_in,
-                    piece.output or reading.tokens_out,
-                )
+                reading.tokens_in = piece.input or reading.tokens_in
+                reading.tokens_out = piece.output or reading.tokens_out
+                if piece.cached is not None:
+                    reading.tokens_cached = piece.cached
             case Error():
                 reading.error = reading.error or piece.failure.message
-    reading.content, reading.reasoning, reading.calls = (
-        _joined(texts[Text]),
-        _joined(texts[Reasoning]),
-        list(calls.values()),
-    )
+    reading.content = _joined(texts[Text])
+    reading.reasoning = _joined(texts[Reasoning])
+    reading.calls = list(calls.values())
     return reading
 
 

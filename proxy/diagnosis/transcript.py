@@ -4,11 +4,13 @@ The inspector and `replay` both show this.
 """
 
 from dataclasses import asdict
+from os.path import commonprefix
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from proxy.diagnosis.capture import RecordedAttempt, RecordingExchange
 from proxy.diagnosis.reading import Reading, read_response
+from proxy.exchange.attempt import Attempt
 from proxy.exchange.outcome import Ending
 from proxy.protocols.apis import Api
 from proxy.repairs.names import Span
@@ -17,7 +19,7 @@ from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
 from proxy.wire.failure import Failure
 
 _PREVIEW = 160
-_CONVERSATION = ("messages", "input", "system", "instructions", "prompt", "tools")
+_CONVERSATION = ("messages", "input", "system", "instructions", "prompt", "contents", "tools")
 _ENDINGS = {
     Ending.HUNG_UP: "wiremend hung up, since the model had ended its turn or was in a loop.",
     Ending.BROKE_OFF: "The response broke off.",
@@ -38,9 +40,28 @@ def transcript(exchange: RecordingExchange) -> JsonObject:
             _attempt(exchange, number, recorded, offsets) for number, recorded in enumerate(exchange.attempts)
         ],
         "client": _shown(clients_view(exchange), []),
-        "failure": failure and {"code": failure.code, "culprit": failure.culprit, "message": failure.message},
-        "repairs": list(map(str, exchange.tally)),
+        "failure": failure and {name: getattr(failure, name) for name in ("code", "culprit", "status", "message")},
+        "repairs": list(map(str, exchange.repairs)),
     }
+
+
+def first_changed_text(earlier: RecordingExchange, later: RecordingExchange) -> JsonObject | None:
+    """Return the text around the first place where two requests to the engine differ, if one does not just go on."""
+    if not (earlier.attempts and later.attempts):
+        return None
+    before = _parts_as_sent(earlier)
+    now = _parts_as_sent(later)
+    for old, new in zip(before, now, strict=False):
+        if old != new:
+            start = max(0, len(commonprefix([old, new])) - _PREVIEW // 2)  # noqa: RUF071 (no paths)
+            return {"before": old[start : start + _PREVIEW], "now": new[start : start + _PREVIEW]}
+    return None
+
+
+def _parts_as_sent(exchange: RecordingExchange) -> list[str]:
+    sent = as_object(codec.loads_request(exchange.attempts[0].attempt.request.body))
+    messages = as_objects(sent.get("messages"))
+    return [codec.dumps_text(part) for part in (*messages[:1], sent.get("tools"), *messages[1:])]
 
 
 def preview(exchange: RecordingExchange) -> JsonObject:
@@ -71,13 +92,16 @@ def conversation(api: Api, body: bytes) -> JsonObject:
         chat = {"messages": [{"role": key, "content": request[key]} for key in _CONVERSATION[:-1] if request.get(key)]}
     messages = as_objects(chat.get("messages")) or [{"role": "prompt", "content": request.get("prompt")}]
     return {
+        "is_translated": api.form.has_chat_form and not api.form.is_chat,
         "messages": [_message(message) for message in messages],
-        "tools": [
-            as_text(as_object(tool.get("function")).get("name") or tool.get("type"))
-            for tool in as_objects(chat.get("tools"))
-        ],
+        "tools": [_tool_name(tool) for tool in as_objects(request.get("tools"))],
         "fields": codec.dumps_text({key: value for key, value in request.items() if key not in _CONVERSATION}),
     }
+
+
+def _tool_name(tool: JsonObject) -> str:
+    declared = as_objects(tool.get("functionDeclarations")) or [as_object(tool.get("function")) or tool]
+    return ", ".join(as_text(it.get("name") or it.get("type")) or next(iter(it), "") for it in declared)
 
 
 def _attempt(
@@ -98,21 +122,29 @@ def _attempt(
             if it.channel == channel
         ]
     is_as_sent = sent.body is exchange.request.body and exchange.as_sent is None
-    unsent = attempt.failure.message if attempt.failure and not attempt.status else None
     return _shown(reading, spans) | {
         "endpoint": sent.api.path,
         "purpose": _purpose(exchange, number),
         "status": attempt.status,
-        "note": unsent or (attempt.ending and _ENDINGS.get(attempt.ending)),
+        "was_sent": attempt.ending is not Ending.UNREACHABLE,
+        "note": _note(attempt),
         "request": None if is_as_sent else conversation(sent.api, sent.body),
         "request_repairs": list(map(str, sent.repairs)),
     }
 
 
+def _note(attempt: Attempt) -> str | None:
+    if attempt.failure and attempt.ending is Ending.UNREACHABLE:
+        return attempt.failure.message
+    if not attempt.status:
+        return "No response has come." if attempt.ending is None else "No response came."
+    return _ENDINGS.get(attempt.ending) if attempt.ending else None
+
+
 def _purpose(exchange: RecordingExchange, number: int) -> str:
     attempt = exchange.attempts[number].attempt
     if attempt.request.after_restart:
-        return "after the engine came back"
+        return "the engine stayed down" if attempt.ending is Ending.UNREACHABLE else "after the engine came back"
     if attempt.is_second_try:
         return "a second try"
     if not number:

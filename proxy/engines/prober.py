@@ -8,7 +8,7 @@ import aiohttp
 
 from proxy.backends.errors import says_it_is_loading
 from proxy.backends.identity import Identity
-from proxy.backends.questions import Asking, Question
+from proxy.backends.questions import LIST, Asking, Question
 from proxy.protocols.errors import read_error
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
@@ -67,9 +67,10 @@ class Prober:
             while len(data) < _LARGEST_ANSWER and (piece := await response.content.readany()):
                 data += piece
         try:
-            return response.status, as_object(codec.loads_fast(data))
+            value = codec.loads_fast(data)
         except ValueError:
             return response.status, {}
+        return response.status, {LIST: value} if isinstance(value, list) else as_object(value)
 
     async def ask(self, path: str, body: JsonObject | None = None) -> JsonObject:
         """Return the answer, or `{}` if the engine has none. Raises TROUBLE."""

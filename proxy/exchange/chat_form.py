@@ -7,7 +7,8 @@ from proxy.exchange.adjustments import Adjustments
 from proxy.exchange.client_request import ClientRequest, Mended
 from proxy.protocols.apis import CHAT_FORM
 from proxy.repairs.names import Repair
-from proxy.repairs.request.limitations import Limitations
+from proxy.repairs.request.feedback import Feedback
+from proxy.repairs.request.limitations import Limitations, Quirk
 from proxy.repairs.request.media import MEDIA_QUIRKS, PdfTexts, mend_media
 from proxy.repairs.request.mend import has_messages, mend_request
 from proxy.wire.codec import JsonObject
@@ -42,7 +43,7 @@ def adjusted_chat(client: ClientRequest, engine: EngineInfo, adjustments: Adjust
     if streams != client.info.stream or not client.form.is_chat:
         chat = CHAT_FORM.with_streaming(chat, streams=streams)
     for feedback in adjustments.feedback:
-        chat = CHAT_FORM.with_feedback(chat, feedback)
+        chat = _with_feedback(chat, feedback, engine)
     if adjustments.constraint:
         chat = {key: value for key, value in (chat | adjustments.constraint).items() if value is not None}
     if adjustments.token_limit is not None or (adjustments.resumption and client.info.token_limit):
@@ -72,6 +73,14 @@ def token_limit_for(client: ClientRequest, engine: EngineInfo, adjustments: Adju
     if limit and adjustments.resumption:
         return max(0, limit - adjustments.resumption.tokens)
     return limit
+
+
+def _with_feedback(chat: JsonObject, feedback: Feedback, engine: EngineInfo) -> JsonObject:
+    if Quirk.DROPS_REASONING in engine.limitations and has_messages(chat):
+        messages = feedback.after_result(chat["messages"])
+        if messages:
+            return chat | {"messages": messages}
+    return CHAT_FORM.with_feedback(chat, feedback)
 
 
 def _as_its_protocol_means_it(chat: JsonObject, client: ClientRequest, engine: EngineInfo) -> JsonObject:

@@ -32,6 +32,7 @@ class EngineRequest:
     after_restart: bool = False  # the engine has died, and is to be waited for
     needs_same_model: bool = False
     context_size: int | None = None  # that it asks for
+    value: JsonObject | None = None  # what the body was made from
     lifts_tool_choice: bool = False  # the engine is not told that the client demands a call
 
 
@@ -43,6 +44,7 @@ def prepare(client: ClientRequest, engine: EngineInfo, adjustments: Adjustments,
         return prepare(client.with_exact_numbers, engine, adjustments, pdfs)
     body = client.info.body if value is client.value else codec.dumps(api.form.as_body(value))
     request = EngineRequest(api, body, streams, repairs, adjustments.after_restart, bool(adjustments.resumption))
+    request.value = value
     request.lifts_tool_choice = client.info.must_call and Quirk.NO_TOOL_PARSER in limitations_for(
         client, engine, adjustments
     )

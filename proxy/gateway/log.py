@@ -46,10 +46,9 @@ class Log(logging.Handler):
         if self.as_json:
             self._lines.append(codec.dumps_text({"time": stamp, "level": "info", "event": "request", **fields}))
             return
-        method, path, model, status, ms, repairs, *error = fields.values()
-        line = f"{stamp} method={method} path={_spell(path)} model={_spell(model)} status={status} ms={ms}"
-        line += f" repairs={','.join(repairs) or '-'}"
-        self._lines.append(f"{line} error={_spell(error[0])} culprit={error[1]}" if error else line)
+        spelled = fields | {"repairs": ",".join(fields["repairs"]) or "-"}
+        words = [f"{name}={_spell(value) if type(value) is str else value}" for name, value in spelled.items()]
+        self._lines.append(f"{stamp} {' '.join(words)}")
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()

@@ -40,12 +40,28 @@ class Metrics:
         )
         self.requests, self.repairs = cache(requests.labels), cache(repairs.labels)
         self.errors, self.first_token = cache(errors.labels), cache(first_token.labels)
+        prompt_tokens = Counter(
+            "wiremend_prompt_tokens",
+            "Prompt tokens that were read or cached, where the engine tells them apart.",
+            ["kind", "model"],
+            registry=registry,
+        )
+        self.prompt_tokens = cache(prompt_tokens.labels)
+        self.useless_turns = Counter("wiremend_useless_turns", "Turns that no second try mended.", registry=registry)
+        self._remedies = Counter(
+            "wiremend_cache_remedies", "Requests of our own for the prompt cache.", ["remedy"], registry=registry
+        )
+        self._read_ahead = Counter("wiremend_read_ahead_tokens", "Prompt tokens read ahead.", registry=registry)
         self.restarts = Counter(
             "wiremend_engine_restarts", "Restarts of launched engines.", ["engine"], registry=registry
         )
         self.requests_in_flight = Gauge("wiremend_requests_in_flight", "Requests being served.", registry=registry)
         self.streams_in_flight = Gauge("wiremend_streams_in_flight", "Streams being served.", registry=registry)
         self._models: dict[str, str] = {}
+
+    def count_remedy(self, remedy: str, tokens: int) -> None:
+        self._remedies.labels(remedy).inc()
+        self._read_ahead.inc(tokens)
 
     def model_label(self, model: str, *, was_served: bool) -> str:
         """Only a model that an engine has answered for takes one of the places."""

@@ -32,6 +32,19 @@ class Reporter:
             metrics.repairs(repair, model).inc()
         if record.first_token is not None:
             metrics.first_token(model).observe(record.first_token)
+        prompt = record.prompt
+        if prompt.tokens is not None and prompt.cached is not None:
+            fields["read"] = max(0, prompt.tokens - prompt.cached)
+            fields["cached"] = max(0, prompt.cached)
+            metrics.prompt_tokens("read", model).inc(fields["read"])
+            metrics.prompt_tokens("cached", model).inc(fields["cached"])
+        if prompt.conversation:
+            fields["conversation"] = prompt.conversation
+        if prompt.cause:
+            fields["cache_miss"] = prompt.cause
+        if record.exchange and record.exchange.findings.stayed_useless:
+            fields["second_tries"] = "failed"
+            metrics.useless_turns.inc()
         if failure := record.failure:
             fields["error"], fields["culprit"] = failure.code[:64], failure.culprit
             metrics.errors(failure.culprit).inc()

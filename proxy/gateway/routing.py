@@ -36,6 +36,11 @@ class Target:
         return (await self.engine.ready()).url if self.engine else self.url or ""
 
     @property
+    def identity(self) -> object:
+        """It stays the same when a launched engine restarts on another port."""
+        return self.url or self.engine
+
+    @property
     def present_url(self) -> str | None:
         return self.engine.running.url if self.engine and self.engine.running else self.url
 

@@ -32,6 +32,7 @@ class Decoder(ABC):
         self.is_complete = not streams  # the response needs no terminator to count as whole
         self.has_other_output = False  # than text and calls: a refusal, audio or pictures
         self.is_detached = False  # its events don't reach the client, so only what its pieces say does
+        self.timings: JsonObject = {}  # the engine's own, where it gives them
         self._has_refused = False
         self._context = context
         self._streams = streams

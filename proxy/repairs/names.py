@@ -39,6 +39,7 @@ class Repair(StrEnum):
     MAX_TOKENS = "max_tokens"
     TOOL_KINDS = "tool_kinds"
     TOOLS_AS_TEXT = "tools_as_text"
+    LATE_TOOL = "late_tool"
     MEDIA = "media"
     CONTEXT_SIZE = "context_size"
 
@@ -79,6 +80,7 @@ EXPLANATIONS: dict[str, str] = {
     Repair.MAX_TOKENS: "Lowered a token limit that the engine refuses.",
     Repair.TOOL_KINDS: "Offered the client's other kinds of tool as functions, and turned their calls back.",
     Repair.TOOLS_AS_TEXT: "Wrote tools, calls or results as text, since the chat template does not show them.",
+    Repair.LATE_TOOL: "Gave a searched-for tool in the search's result, so that the engine's prompt cache holds.",
     Repair.MEDIA: "Sent a document as its text, or a note in place of an image or sound that the model can't take.",
     Repair.CONTEXT_SIZE: "Had the engine's context grow, so that the prompt and its answer fit.",
     "invalid_text": "Put U+FFFD for invalid text in the request, as the model's rule asks.",

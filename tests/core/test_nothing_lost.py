@@ -84,6 +84,7 @@ FAULTS = {
 
 def test_the_other_repairs_switches_are_tested_beside_their_own_cases():
     assert set(Repair) - REQUEST_REPAIRS - set(FAULTS) == {
+        "parallel_calls",
         "overflow",
         "usage",
         "rescue",

@@ -251,7 +251,7 @@ async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path):
 
 async def doctor(url, *flags):
     status, out, errors = await run_command(*WIREMEND, "doctor", url, "--json", *flags)
-    assert status == 0, errors + out
+    assert status == 1, errors + out  # these contexts are too small for any agent
     report = json.loads(out)
     return report, {finding["check"]: finding["verdict"].split()[0] for finding in report["checks"]}
 

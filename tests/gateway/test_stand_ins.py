@@ -10,14 +10,16 @@ from tests.gateway.test_restarts import be_llama_server
 async def test_ollamas_client_works_on_another_engine(proxy, engine):
     be_llama_server(engine)
     engine.paths["/v1/models"] = {"data": [{"id": "qwen3"}]}
-    engine.paths["/v1/embeddings"] = {"data": [{"index": 1, "embedding": [2.0]}, {"index": 0, "embedding": [1.0]}]}
+    engine.paths["/v1/embeddings"] = {
+        "data": [{"index": 1, "embedding": [0.0, 2.0]}, {"index": 0, "embedding": [3.0, 4.0]}]
+    }
     client = ollama.AsyncClient(proxy.url)
     assert [[entry.model for entry in listing.models] for listing in (await client.list(), await client.ps())] == [
         ["qwen3"]
     ] * 2
     shown = await client.show("qwen3")
     assert ({"tools", "thinking"} <= set(shown.capabilities), 4096 in shown.modelinfo.values()) == (True, True)
-    assert (await client.embed("qwen3", ["a", "b"])).embeddings == [[1.0], [2.0]]
+    assert (await client.embed("qwen3", ["a", "b"])).embeddings == [[0.6, 0.8], [0.0, 1.0]]
     assert (await client.generate("qwen3", "Hi")).response == "Hello there."
     assert '"version"' in (await proxy.get("/api/version"))[1]
 

@@ -151,11 +151,20 @@ def _repeats_last_call(client: ClientRequest, turn: Turn) -> bool:
     if not client.has_chat_form or turn.other_items:
         return True  # it can't be told
     messages = as_objects(client.chat_form.value["messages"])
-    last_turn = next((it for it in reversed(messages) if it.get("role") == "assistant"), {})
-    for earlier in as_objects(last_turn.get("tool_calls")):
+    turns = [message for message in messages if message.get("role") == "assistant"]
+    for call in turn.whole_calls:
+        was_made = [_holds_call(earlier, call) for earlier in turns[-2:]]
+        # Where the model repeats it unasked, one more repeat is not our doing.
+        is_polling = was_made == [True, True] and not call.is_custom
+        if was_made and was_made[-1] and not is_polling:
+            return True
+    return False
+
+
+def _holds_call(message: codec.JsonObject, call: WholeCall) -> bool:
+    for earlier in as_objects(message.get("tool_calls")):
         name = as_object(earlier.get("function") or earlier.get("custom")).get("name")
         arguments = codec.object_in(arguments_of(earlier))
-        for call in turn.whole_calls:
-            if call.name == name and (call.is_custom or is_equal(codec.object_in(call.arguments), arguments)):
-                return True
+        if call.name == name and (call.is_custom or is_equal(codec.object_in(call.arguments), arguments)):
+            return True
     return False

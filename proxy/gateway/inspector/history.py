@@ -5,13 +5,22 @@ from collections import Counter, OrderedDict, deque
 from typing import NamedTuple
 
 from proxy.diagnosis.capture import RecordingExchange
-from proxy.gateway.server.context import RequestContext
+from proxy.exchange.exchange import Exchange
+from proxy.gateway.server.context import PromptUse, RequestContext
+from proxy.wire.failure import Failure
 
 MOST_ROWS = 500
 MOST_CAPTURES = 100
 MOST_CAPTURED_BYTES = 64 << 20
 
 _MOST_NAMES = 8
+
+
+class Error(NamedTuple):
+    code: str
+    culprit: str
+    status: int
+    message: str | None  # unless it may quote the prompt
 
 
 class Row(NamedTuple):
@@ -26,37 +35,58 @@ class Row(NamedTuple):
     first_token: float | None
     repairs: list[str]
     tools: list[str]  # that the model called
-    finish: str | None
+    more_tools: int  # calls beyond those
+    had_text: bool  # which newer requests may have pushed out
+    finish: str | None  # in the client's protocol
+    is_whole: bool  # the model has ended its turn itself, and that turn is of use
+    stayed_useless: bool
     tokens_in: int | None
     tokens_out: int | None
-    error: tuple[str, str, str | None] | None  # the code, the culprit, and the message unless it may quote the prompt
+    tokens_per_second: float | None
+    prompt: PromptUse
+    error: Error | None
 
 
 def row_of(context: RequestContext, repairs: list[str], seconds: float) -> Row:
-    record, tools = context.record, []
-    finish = usage = error = None
-    if record.exchange and (answer := record.exchange.answer):
-        finish, usage, offered = answer.reasons.get(0), answer.usage, record.exchange.request.tools
-        if offered and (turn := answer.turns.get(0)):
-            tools = [call.name for call in turn.calls.delivered[:_MOST_NAMES] if call.name in offered]
-    if failure := record.failure:
-        error = failure.code[:64], failure.culprit, None if failure.quotes_engine else failure.message
-    counts = (usage.input, usage.output) if usage else (None, None)
-    began = time.time() - seconds
+    record = context.record
+    exchange = record.exchange
+    answer = exchange.answer if exchange else None
+    reason = answer.reasons.get(0) if answer else None
+    usage = answer.usage if answer else None
+    tools = _called_tools(exchange) if exchange else []
+    stayed_useless = exchange is not None and exchange.findings.stayed_useless
     return Row(
-        context.number,
-        began,
-        context.path[:200],
-        record.model,
-        record.status,
-        seconds,
-        record.first_token,
-        repairs,
-        tools,
-        finish,
-        *counts,
-        error,
+        number=context.number,
+        at=time.time() - seconds,
+        path=context.path[:200],
+        model=record.model,
+        status=record.status,
+        seconds=seconds,
+        first_token=record.first_token,
+        repairs=repairs,
+        tools=tools[:_MOST_NAMES],
+        more_tools=max(0, len(tools) - _MOST_NAMES),
+        had_text=isinstance(exchange, RecordingExchange),
+        finish=exchange.reply.encoder.finish_words[reason] if exchange and reason else None,
+        is_whole=reason in (None, "stop", "tool_calls") and not stayed_useless,
+        stayed_useless=stayed_useless,
+        tokens_in=usage.input if usage else None,
+        tokens_out=usage.output if usage else None,
+        tokens_per_second=record.tokens_per_second,
+        prompt=record.prompt,
+        error=_error(record.failure) if record.failure else None,
     )
+
+
+def _called_tools(exchange: Exchange) -> list[str]:
+    """A name that was not offered is the model's own text."""
+    offered = exchange.request.tools
+    turn = exchange.answer.turns.get(0) if offered and exchange.answer else None
+    return [call.name for call in turn.calls.delivered if call.name in offered] if turn else []
+
+
+def _error(failure: Failure) -> Error:
+    return Error(failure.code[:64], failure.culprit, failure.status, None if failure.quotes_engine else failure.message)
 
 
 class History:

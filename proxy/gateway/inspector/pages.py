@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import Collection
+from dataclasses import asdict
 from functools import cache
 from importlib.resources import files
 from itertools import islice
@@ -12,7 +13,7 @@ from aiohttp import web
 
 from proxy import __version__
 from proxy.diagnosis.capture import RecordingExchange
-from proxy.diagnosis.transcript import preview, transcript
+from proxy.diagnosis.transcript import first_changed_text, preview, transcript
 from proxy.gateway.inspector.history import MOST_ROWS, History, Row, row_of
 from proxy.gateway.routing import Target
 from proxy.gateway.server.context import RequestContext
@@ -47,7 +48,8 @@ class Pages:
             case ["state"]:
                 return json_response(self._state())
             case ["requests", name] if exchange := self._exchange(name):
-                return json_response({"transcript": transcript(exchange), "capture": exchange.export()})
+                shown = transcript(exchange) | {"difference": self._difference(exchange)}
+                return json_response({"transcript": shown, "capture": exchange.export()})
             case ["captures", name] if exchange := self._exchange(name):
                 return json_response(exchange.export())
             case [name] if name in _files():
@@ -64,6 +66,14 @@ class Pages:
         live = (context.record.exchange for context in self._running() if context.number == int(number))
         exchange = self._history.captures.get(int(number)) or next(live, None)
         return exchange if isinstance(exchange, RecordingExchange) else None
+
+    def _difference(self, exchange: RecordingExchange) -> JsonObject | None:
+        captures = self._history.captures
+        for row in self._history.rows:
+            if captures.get(row.number) is exchange and row.prompt.cause:
+                earlier = captures.get(row.prompt.earlier_request or 0)
+                return first_changed_text(earlier, exchange) if earlier else None
+        return None
 
     def _state(self) -> JsonObject:
         routing, history, now = self._services.routing(), self._history, time.monotonic()
@@ -91,8 +101,9 @@ class Pages:
 
     def _row(self, row: Row, exchange: object) -> JsonObject:
         shown = row._asdict() | {"id": f"{self._run}-{row.number}", "has_text": isinstance(exchange, RecordingExchange)}
+        shown["prompt"] = asdict(row.prompt)
         if row.error:
-            shown["error"] = dict(zip(("code", "culprit", "message"), row.error, strict=True))
+            shown["error"] = row.error._asdict()
         return shown | preview(exchange) if isinstance(exchange, RecordingExchange) else shown
 
     def _engine(self, target: Target) -> JsonObject:

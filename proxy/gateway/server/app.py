@@ -34,6 +34,7 @@ from proxy.gateway.server.store_link import StoreLink
 from proxy.gateway.server.websocket import REFUSED
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
+from proxy.gateway.upstream.prompt_caches import PromptCaches
 from proxy.protocols.apis import RESPONSES, Api, api_at, api_for_errors, normal_path
 from proxy.store.opening import Store
 from proxy.wire import codec
@@ -64,6 +65,7 @@ class Gateway:
             Contexts(),
             PdfReader(),
             Store(),
+            PromptCaches(metrics.count_remedy),
             lambda: self.routing,
         )
         self.supervisor = Supervisor(
@@ -89,6 +91,7 @@ class Gateway:
             self._history.forget_text()
 
     async def close(self) -> None:
+        self.services.caches.close()
         await asyncio.gather(self.supervisor.close(), self.services.discovery.close(), self.services.pdfs.close())
         await asyncio.gather(self.services.upstream.close(), self.services.store.close())
 

@@ -13,6 +13,18 @@ from proxy.wire.failure import Failure
 
 
 @dataclass(slots=True)
+class PromptUse:
+    """What the engine had to read. None is not known."""
+
+    tokens: int | None = None
+    cached: int | None = None
+    conversation: int | None = None
+    earlier_request: int | None = None  # of that conversation
+    read_again: int | None = None  # tokens of the earlier prompt
+    cause: str | None = None  # of that; it names a place, and quotes no text
+
+
+@dataclass(slots=True)
 class Record:
     """What the log, the metrics and the inspector are told. The request's own task writes it."""
 
@@ -23,6 +35,8 @@ class Record:
     exchange: Exchange | None = None
     failure: Failure | None = None
     first_token: float | None = None  # seconds from the request's arrival
+    tokens_per_second: float | None = None  # while the engine wrote
+    prompt: PromptUse = field(default_factory=PromptUse)
 
     def repairs(self) -> list[str]:
         names = list(map(str, self.exchange.repairs)) if self.exchange else []

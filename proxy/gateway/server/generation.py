@@ -21,6 +21,7 @@ from proxy.exchange.documents import ReadPdf
 from proxy.exchange.exchange import Exchange
 from proxy.exchange.prepare import EngineRequest
 from proxy.exchange.storing import StoreResponse
+from proxy.gateway.server.cache_link import CacheLink
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import Downstream, send_whole
 from proxy.gateway.server.engine_link import EngineLink
@@ -71,6 +72,7 @@ class Generation:
         self._route = admitted.route
         self._as_sent = admitted.as_sent
         self._link = EngineLink(context, admitted.route, services)
+        self._cache = CacheLink(context, admitted.route, services.caches)
         self._relay: Relay | None = None
         self._size_check: asyncio.Task[None] | None = None
 
@@ -79,20 +81,32 @@ class Generation:
         exchange = self._exchange
         context.wait.engine = self._route.target.engine
         async with context.routing.lease(self._route.target):
-            profile, engine = await self._link.open()
-            if len(exchange.request.body) > LARGE and not (self.downstream and context.response):
-                self._write(await offload(lambda: exchange.start(profile, engine)))
-            else:
-                self._write(exchange.start(profile, engine))
-            while step := exchange.step:
-                if not isinstance(step, Attempt):
-                    self._write(exchange.answer_question(await self._answer(step)))
-                elif engine.growth:
-                    await self._attempt_in_its_context(step, engine)
-                else:
-                    await self._attempt(step.request)
+            with self._cache.cache.in_use():
+                engine = await self._take_steps()
             self._link.keep(exchange.findings, exchange.api)
+            if BACKENDS[engine.kind].can_read_ahead:
+                self._cache.read_history_ahead(exchange, self._link.prober(), engine)
         return await self._respond()
+
+    async def _take_steps(self) -> EngineInfo:
+        exchange = self._exchange
+        profile, engine = await self._link.open()
+        if len(exchange.request.body) > LARGE and not (self.downstream and self._context.response):
+            self._write(await offload(lambda: exchange.start(profile, engine)))
+        else:
+            self._write(exchange.start(profile, engine))
+        while step := exchange.step:
+            if not isinstance(step, Attempt):
+                self._write(exchange.answer_question(await self._answer(step)))
+                continue
+            if self._cache.before(step, engine):
+                await self._cache.recall(self._link.prober(), engine)
+            if engine.growth:
+                await self._attempt_in_its_context(step, engine)
+            else:
+                await self._attempt(step.request)
+            self._cache.after(step)
+        return engine
 
     async def fail(self, failure: Failure) -> web.StreamResponse:
         self._write(self._exchange.fail(failure))

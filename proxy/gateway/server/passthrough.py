@@ -72,6 +72,8 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
     route = route or (context.routing.route(record.model) if record.model else None)
     target = route.target if route else context.routing.fallback
     context.wait.engine = None  # another path's answer may be silent for long with no work behind it
+    if request.method == "POST":
+        services.caches.of(target.identity).give_way()
     async with context.routing.lease(target):
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await relay_websocket(context, target, services)

@@ -24,6 +24,7 @@ from proxy.wire.failure import engine_failure
 _SLICE = 1 << 13  # the worst text takes tens of milliseconds for this many bytes
 _LARGE = 1 << 14  # an event or a whole body from this size on is read in a thread
 _NO_HEADERS = CIMultiDict[str]()
+_SHORTEST_TIMED = 0.05  # seconds; a shorter answer may have come in one read
 _TURN = 0.01  # seconds, after which the other streams get theirs
 
 
@@ -49,6 +50,7 @@ class Relay:
         self._availability = availability
         self._is_direct = False  # reads go straight through
         self._has_token = downstream is None or context.record.first_token is not None
+        self._first_token_at: float | None = None
         self._backlog: list[bytes] = []  # short, since reading pauses until it is empty
         self._size = 0
         self._intact: bool | None = None
@@ -75,6 +77,7 @@ class Relay:
         finally:
             self._wait.end()
             connection.leave(self, finish_reading=attempt.ending is Ending.WHOLE)
+        self._note_speed()
         return True
 
     def on_head(self, status: int, headers: Headers) -> None:
@@ -116,7 +119,22 @@ class Relay:
 
     def _note_first_token(self) -> None:
         if not self._has_token and self._attempt.answer.has_begun:
-            self._has_token, self._context.record.first_token = True, time.monotonic() - self._context.began
+            self._has_token = True
+            self._first_token_at = time.monotonic()
+            self._context.record.first_token = self._first_token_at - self._context.began
+
+    def _note_speed(self) -> None:
+        """Only the writing of one attempt counts: not the reading of the prompt, an outage or another try."""
+        attempt = self._attempt
+        record = self._context.record
+        if record.tokens_per_second is not None or attempt.ending is not Ending.WHOLE:
+            return
+        written = attempt.answer.usage and attempt.answer.usage.output
+        if isinstance(own := attempt.decoder.timings.get("predicted_per_second"), float):
+            record.tokens_per_second = own
+        elif self._first_token_at and written and not attempt.is_resumed:
+            seconds = time.monotonic() - self._first_token_at
+            record.tokens_per_second = (written - 1) / seconds if seconds > _SHORTEST_TIMED else None
 
     def _gather(self, data: bytes) -> None:
         self._size += len(data)

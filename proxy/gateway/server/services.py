@@ -12,6 +12,7 @@ from proxy.gateway.server.cors import CorsMemory
 from proxy.gateway.server.gate import Budget
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
+from proxy.gateway.upstream.prompt_caches import PromptCaches
 from proxy.store.opening import Store
 
 
@@ -24,6 +25,7 @@ class Services:
     contexts: Contexts
     pdfs: PdfReader
     store: Store
+    caches: PromptCaches
     routing: Callable[[], Routing]  # the present one
 
     def prober(self, context: RequestContext, target: Target, base: str) -> Prober:

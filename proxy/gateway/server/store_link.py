@@ -27,7 +27,7 @@ class StoreLink:
 
     async def filled_in(self, request: JsonObject) -> JsonObject:
         """Return the very same object if it refers to nothing of ours. Raises a Failure."""
-        previous = as_text(request.get("previous_response_id"))
+        previous = "" if request.get(RESOLVED) else as_text(request.get("previous_response_id"))
         conversation = state.conversation_in(request)
         references = list(filter(state.is_ours, map(state.reference_in, _without_role(request.get("input")))))
         if not (references or state.is_ours(previous) or state.is_ours(conversation)):

@@ -31,7 +31,7 @@ class Upstream:
         return self._pools.get(key) or self._pools.setdefault(key, Pool(*key))
 
     def availability(self, target: Target) -> Availability:
-        key = target.url or target.engine
+        key = target.identity
         return self._availability.get(key) or self._availability.setdefault(key, Availability(self.unpooled))
 
     def prober(self, request: web.BaseRequest, target: Target, base: str, *, passes_key: bool) -> Prober:

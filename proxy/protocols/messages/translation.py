@@ -15,6 +15,7 @@ from proxy.protocols.translation import (
     objects_at,
     untranslatable,
 )
+from proxy.repairs.request.late_tools import announcement
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_text
 
@@ -137,7 +138,7 @@ def _content(blocks: Any, place: str) -> Content:
             case "search_result":
                 content += [f"{block.get('title')} ({block.get('source')})", *_content(block.get("content"), place)]
             case "tool_reference":
-                content.append(f"The tool {block.get('tool_name')} is now available.")
+                content.append(announcement(block.get("tool_name")))
             case kind if kind in TOOL_CHANGES:
                 state = "now" if kind == "tool_addition" else "no longer"
                 content.append(f"The tool {changed_tool(block)} is {state} available.")

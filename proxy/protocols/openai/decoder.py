@@ -37,7 +37,8 @@ class ChoicesDecoder(Decoder):
             if part.get("finish_reason") is not None or not self._streams:
                 pieces += self._read_finish(event, part, choice)
         if usage := chunk.get("usage"):
-            pieces.append(_read_usage(as_object(usage), event))
+            self.timings = as_object(chunk.get("timings")) or self.timings
+            pieces.append(_read_usage(as_object(usage), self.timings, event))
         return pieces or [Opaque(event)]
 
     def terminator(self) -> Event | None:
@@ -82,6 +83,7 @@ class ChoicesDecoder(Decoder):
         return choice
 
     def _read_finish(self, event: Event, part: JsonObject, choice: int) -> list[Piece]:
+        self.timings = as_object(event.value.get("timings"))
         given = part.get("finish_reason")
         if not given and self._streams:
             self._mend(event, part, "finish_reason", None, Repair.FINISH)
@@ -101,10 +103,12 @@ def _stop_sequence(chunk: JsonObject, part: JsonObject) -> str | None:
     return as_text(part.get("stop_reason") or part.get("matched_stop") or details.get("stopping_word")) or None
 
 
-def _read_usage(usage: JsonObject, event: Event) -> Usage:
+def _read_usage(usage: JsonObject, timings: JsonObject, event: Event) -> Usage:
     piece = Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens")), None, None, event, True)
     if details := usage.get("prompt_tokens_details"):
         piece.cached = as_int(as_object(details).get("cached_tokens"))
+    elif (cached := as_int(timings.get("cache_n"))) is not None and cached <= (piece.input or 0):
+        piece.cached = cached
     if details := usage.get("completion_tokens_details"):
         piece.reasoning = as_int(as_object(details).get("reasoning_tokens"))
     return piece

@@ -24,6 +24,7 @@ from proxy.protocols.translation import (
     objects_at,
     untranslatable,
 )
+from proxy.repairs.request.late_tools import announcement
 from proxy.repairs.request_info import CUSTOM_INPUT
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
@@ -132,8 +133,10 @@ def _add_item(chat: ChatRequest, item: JsonObject, number: int) -> None:
         case "tool_search_call" if item.get("call_id"):
             chat.add_call(item["call_id"], TOOL_SEARCH, codec.dumps_text(item.get("arguments") or {}))
         case "tool_search_output" if item.get("call_id"):
-            names = ", ".join(function["name"] for function in functions_of({"tools": item.get("tools")})[0])
-            chat.add_result(item["call_id"], [f"These tools are now available: {names}" if names else "No tool fits."])
+            found = functions_of({"tools": item.get("tools")})[0]
+            chat.add_result(
+                item["call_id"], [announcement(function["name"]) for function in found] or ["No tool fits."]
+            )
         case str() if kind in BY_CALL_TYPE:
             chat.add_call(item.get("call_id"), BY_CALL_TYPE[kind].name, codec.dumps_text(arguments_of_call(item)))
         case str() if kind.removesuffix("_output") in BY_CALL_TYPE:

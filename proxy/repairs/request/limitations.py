@@ -10,6 +10,7 @@ class Quirk(StrEnum):
     ONE_SYSTEM_MESSAGE = auto()
     NO_LATE_SYSTEM = auto()
     NO_SYSTEM = auto()
+    DROPS_REASONING = auto()  # all of it since the last user message, when another one comes
     ALTERNATES = auto()
     NO_USER_AFTER_RESULT = auto()
     NEEDS_USER = auto()

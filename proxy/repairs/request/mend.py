@@ -6,6 +6,7 @@ from typing import NamedTuple
 from proxy.repairs.names import Repair
 from proxy.repairs.request.fields import mend_fields
 from proxy.repairs.request.history import mend_arguments, mend_ids
+from proxy.repairs.request.late_tools import move_late_tools
 from proxy.repairs.request.limitations import Limitations, Quirk
 from proxy.repairs.request.roles import Messages, mend_content, mend_role_order, mend_system_messages
 from proxy.repairs.request.tool_schemas import mend_tool_schemas
@@ -34,6 +35,7 @@ _ORDER_QUIRKS = (
     Quirk.ONE_CALL_A_TURN,
 )
 _REPAIRS = (
+    _RequestRepair(Repair.LATE_TOOL, move_late_tools, (Quirk.NO_TOOLS,)),
     _RequestRepair(Repair.TOOLS_AS_TEXT, write_tools_as_text, (Quirk.NO_TOOLS, Quirk.NO_TOOL_HISTORY)),
     _RequestRepair(Repair.HISTORY_ARGUMENTS, _on_messages(mend_arguments), (Quirk.PARSES_ARGUMENTS,)),
     _RequestRepair(Repair.SYSTEM_MESSAGES, _on_messages(mend_system_messages), (*SYSTEM_QUIRKS, Quirk.NO_SYSTEM)),
@@ -53,6 +55,8 @@ def mend_request(
     if not (limitations and has_messages(request)):
         return request, made
     for name, mend, quirks in _REPAIRS:
+        if name is Repair.LATE_TOOL and Repair.TOOLS_AS_TEXT in off:
+            continue
         if name in off or (quirks and limitations.isdisjoint(quirks)):
             continue
         mended = mend(request, limitations)

@@ -5,6 +5,7 @@ A message is rewritten by what stands before it and never by what follows, so a 
 
 from proxy.repairs.request.content import as_string, merged
 from proxy.repairs.request.limitations import Limitations, Quirk
+from proxy.repairs.request.notices import with_notice, without_forged_notice
 from proxy.wire.codec import JsonObject, as_objects
 
 Messages = list[JsonObject]
@@ -16,22 +17,35 @@ _FILLER_ASSISTANT = {"role": "assistant", "content": "OK."}
 def mend_system_messages(messages: Messages, limitations: Limitations) -> Messages:
     mended: Messages = []
     leading = 0  # system messages at the start of `mended`
+    has_notice = False  # in the last message
     for message in messages:
         role = message.get("role")
-        if role != "system" and role != "developer":
+        if role not in ("system", "developer"):
             mended.append(message)
+            has_notice = False
             continue
         is_late = len(mended) > leading
-        if Quirk.NO_SYSTEM in limitations or (is_late and Quirk.NO_LATE_SYSTEM in limitations):
+        has_no_place = Quirk.NO_SYSTEM in limitations or (is_late and Quirk.NO_LATE_SYSTEM in limitations)
+        if has_no_place and is_late and _goes_with_result(message, mended[-1], limitations):
+            result = mended[-1] if has_notice else without_forged_notice(mended[-1])
+            mended[-1] = with_notice(result, as_string(message["content"]))
+            has_notice = True
+        elif has_no_place:
             mended.append(message | {"role": "user"})
         elif not is_late and leading and Quirk.ONE_SYSTEM_MESSAGE in limitations:
             mended[0] = merged(mended[0], message)
         else:
-            mended.append(
-                message | {"role": "system"} if role != "system" and Quirk.NO_DEVELOPER_ROLE in limitations else message
-            )
-            leading += not is_late
+            is_renamed = role == "developer" and Quirk.NO_DEVELOPER_ROLE in limitations
+            mended.append(message | {"role": "system"} if is_renamed else message)
+            if not is_late:
+                leading += 1
     return mended
+
+
+def _goes_with_result(message: JsonObject, before: JsonObject, limitations: Limitations) -> bool:
+    if Quirk.DROPS_REASONING not in limitations or before.get("role") != "tool":
+        return False
+    return isinstance(as_string(message.get("content")), str)
 
 
 def mend_role_order(messages: Messages, limitations: Limitations) -> Messages:

@@ -21,20 +21,36 @@ export function hasFailed(row) {
 }
 
 export function outcome(row) {
-  if (!row.status) return element("b", "running");
-  if (row.status === 499) return element("b.bad", "client left");
-  if (hasFailed(row)) return element("b.bad", row.status === 200 ? "failed in the stream" : `${row.status} failed`);
-  return element("b.good", row.finish ?? String(row.status));
+  const words = outcomeWords(row);
+  if (!row.status) return element("b", words);
+  if (hasFailed(row) || row.stayed_useless) return element("b.bad", words);
+  return element(row.is_whole ? "b.good" : "b.cut", words);
+}
+
+export function outcomeWords(row) {
+  if (!row.status) return "running";
+  if (row.status === 499) return "client left";
+  if (hasFailed(row)) return row.status === 200 ? "failed in the stream" : `${row.status} failed`;
+  if (row.stayed_useless) return `${row.finish}, and no second try helped`;
+  return row.finish ?? String(row.status);
 }
 
 export function figures(row) {
-  const writing = row.seconds - (row.first_token ?? 0);
+  const { tokens, cached } = row.prompt;
   return [
     new Date(row.at * 1000).toLocaleTimeString(),
     duration(row.seconds),
+    row.first_token !== null && `first token after ${duration(row.first_token)}`,
     row.tokens_out !== null && `${row.tokens_in ?? "?"} in, ${row.tokens_out} out`,
-    row.tokens_out > 1 && writing > 0 && `${Math.round(row.tokens_out / writing)} tokens/s`,
+    tokens !== null && cached !== null && `${tokens - cached} read, ${cached} cached`,
+    row.tokens_per_second && `written at ${Math.round(row.tokens_per_second)} tokens/s`,
   ].filter(Boolean).join(" · ");
+}
+
+export function cacheMiss({ prompt }) {
+  if (!prompt.cause) return "";
+  if (prompt.read_again === null) return `Since request ${prompt.earlier_request}, ${prompt.cause}.`;
+  return `${counted(prompt.read_again, "token")} of request ${prompt.earlier_request} were read again: ${prompt.cause}.`;
 }
 
 export function chips(repairs, explanations) {
