@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import importlib.util
 import os
 import sys
 from collections.abc import Callable
@@ -10,9 +11,10 @@ from typing import Any, get_args
 
 import click
 
-from proxy import __version__
+from proxy import __version__, system
+from proxy.agents.catalog import AGENT_NAMES, CLIENT_NAMES
 from proxy.config.loader import ConfigError, load_settings
-from proxy.config.overrides import overrides_from, with_starter
+from proxy.config.overrides import STARTER, asks_for_launch, check_engine_flags, overrides_from, starter_engine
 from proxy.config.settings import Preset, Settings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -83,10 +85,25 @@ def _loader(context: click.Context, config: Path | None, options: dict[str, Any]
         name for name in options if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE
     }
     overrides = overrides_from(options, from_flags, os.environ)
-    if starter := with_starter(load_settings(config, overrides), options):
-        click.echo(f"No model or upstream was given, so wiremend runs the starter model, {starter['model']}.", err=True)
-        overrides["engine"] = starter
-    return lambda: load_settings(config, overrides)
+    if load_settings(config, overrides).destinations:
+        check_engine_flags(options)
+        return lambda: load_settings(config, overrides)
+    from proxy.diagnosis.choosing import choose_engine
+
+    if not asks_for_launch(options):
+        if url := choose_engine():
+            return lambda: load_settings(config, overrides | {"upstream": url}).as_found()
+        # The starter model is too small for an agent.
+        if context.command.name != "serve" or importlib.util.find_spec("llama_cpp") is None:
+            raise _no_engine()
+    click.echo(f"No model or upstream was given, so wiremend runs the starter model, {STARTER}.", err=True)
+    return lambda: load_settings(config, overrides | {"engine": starter_engine(options)})
+
+
+def _no_engine() -> ConfigError:
+    from proxy.engines.finding import HOW_TO_GET_ONE
+
+    return ConfigError(f"No engine is running on this machine's usual ports. {HOW_TO_GET_ONE}")
 
 
 @main.command()
@@ -95,18 +112,16 @@ def _loader(context: click.Context, config: Path | None, options: dict[str, Any]
 def serve(context: click.Context, /, config: Path | None, **options: Any) -> None:
     """Run the proxy. Flags beat WIREMEND_* variables, which beat the file."""
     gc.disable()  # while the libraries load, collections find nothing and only delay the start
-    import uvloop
-
     from proxy.gateway.main import serve
 
     load = _loader(context, config, options)
-    context.exit(uvloop.run(serve(load(), config, load)))
+    context.exit(system.run(serve(load(), config, load)))
 
 
 @main.command()
-@click.argument("agent", type=click.Choice(["claude", "codex", "opencode"]))
+@click.argument("agent", type=click.Choice(AGENT_NAMES))
 @_serve_options
-@click.option("--model-name", metavar="NAME", help="The model for the agent to ask for; by default the engine's first.")
+@click.option("--model-name", metavar="NAME", help="The model for the agent to ask for, if the engine has several.")
 @click.argument("arguments", nargs=-1, metavar="[-- AGENT_ARGUMENTS]")
 @click.pass_context
 def run(
@@ -119,13 +134,11 @@ def run(
     **options: Any,
 ) -> None:
     """Start a coding agent through the proxy, and end with its exit status."""
-    import uvloop
-
     from proxy.agents.run import run_agent
 
     load = _loader(context, config, options | {"listen": options["listen"] or "127.0.0.1:0"})
     try:
-        context.exit(uvloop.run(run_agent(agent, list(arguments), model_name, config, load)))
+        context.exit(system.run(run_agent(agent, list(arguments), model_name, config, load)))
     except asyncio.CancelledError:  # by a signal, before the agent had started
         context.exit(1)
 
@@ -144,20 +157,40 @@ def check(file: Path, model: str | None) -> None:
 
 
 @main.command()
-@click.argument("url")
-@click.option("--model", metavar="NAME", help="The model to probe; by default the engine's first.")
+@click.argument("url", required=False)
+@click.option("--model", metavar="NAME", help="The model to probe, if the engine has several.")
 @_config_option
 @click.option("--json", "as_json", is_flag=True, help="Print the findings as JSON.")
 @click.pass_context
-def doctor(context: click.Context, url: str, model: str | None, config: Path | None, as_json: bool) -> None:
-    """Probe an engine for faults. Its key, if any, comes from WIREMEND_UPSTREAM_KEY.
+def doctor(context: click.Context, url: str | None, model: str | None, config: Path | None, as_json: bool) -> None:
+    """Probe an engine for faults: by default, the one that is running.
+
+    The key for a URL comes from WIREMEND_UPSTREAM_KEY.
 
     Exit status: 0 if all is fine or mended, 1 if a fault is not mendable or no agent would work, 2 if the engine could
     not be probed.
     """
+    from proxy.diagnosis.choosing import choose_engine
     from proxy.diagnosis.doctor_report import run_doctor
 
-    context.exit(asyncio.run(run_doctor(load_settings(config, {"upstream": url}), model, as_json=as_json)))
+    if url := url or os.environ.get("WIREMEND_UPSTREAM") or load_settings(config).upstream:
+        settings = load_settings(config, {"upstream": url})
+    elif url := choose_engine():
+        settings = load_settings(config, {"upstream": url}).as_found()
+    else:
+        raise _no_engine()
+    context.exit(asyncio.run(run_doctor(settings, model, as_json=as_json)))
+
+
+@main.command(name="settings")
+@click.argument("client", type=click.Choice(CLIENT_NAMES))
+@click.option("--url", default="http://127.0.0.1:8400", show_default=True, help="Where `wiremend serve` listens.")
+@click.option("--model-name", metavar="NAME", help="By default, wiremend at that URL is asked.")
+def print_settings(client: str, url: str, model_name: str | None) -> None:
+    """Print what to paste into a client that `run` can't start."""
+    from proxy.agents.snippets import settings_for
+
+    click.echo(asyncio.run(settings_for(client, url, model_name)), nl=False)
 
 
 @main.command()

@@ -11,5 +11,6 @@ pytest_plugins = ["tests.support.fixtures"]
 
 
 @pytest.fixture(autouse=True)
-def own_state_folder(tmp_path_factory, monkeypatch):
+def apart_from_the_machine(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+    monkeypatch.setenv("WIREMEND_FIND_PORTS", "")  # no test may find an engine of the developer's

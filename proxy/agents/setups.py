@@ -2,13 +2,15 @@
 
 import json
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from proxy.agents.catalog import KEY_VARIABLE, LAUNCHES, Launch
+from proxy.agents.filling import filled_file, filled_text
 from proxy.config.loader import ConfigError
 from proxy.wire.codec import JsonObject, as_object
 
-_KEY_VARIABLE = "WIREMEND_AGENT_KEY"
 _CLAUDES_OTHER_WAYS_IN = (
     *("ANTHROPIC_API_KEY", "ANTHROPIC_CUSTOM_HEADERS", "CLAUDE_CODE_OAUTH_TOKEN"),
     *("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"),
@@ -77,32 +79,52 @@ def _read_settings(value: str) -> JsonObject:
 
 
 def _codex(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
-    provider = {"name": "wiremend", "base_url": f"{to.url}/v1", "wire_api": "responses", "env_key": _KEY_VARIABLE}
+    provider = {"name": "wiremend", "base_url": f"{to.url}/v1", "wire_api": "responses", "env_key": KEY_VARIABLE}
     values = {"model": to.model, "model_provider": "wiremend", "model_context_window": to.context_size}
     values |= {f"model_providers.wiremend.{key}": value for key, value in provider.items()}
     pairs = (f"{key}={json.dumps(value, ensure_ascii=False)}" for key, value in values.items() if value)
     own = [word for pair in pairs for word in ("-c", pair)]
-    return Invocation([*own, *given.arguments], {**given.environment, _KEY_VARIABLE: to.key})
+    return Invocation([*own, *given.arguments], {**given.environment, KEY_VARIABLE: to.key})
 
 
-def _opencode(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
+def _opencode(variable: str, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     try:
-        users = dict(json.loads(given.environment.get("OPENCODE_CONFIG_CONTENT") or "{}"))
+        users = dict(json.loads(given.environment.get(variable) or "{}"))
     except (ValueError, TypeError):
-        raise ConfigError("OPENCODE_CONFIG_CONTENT is not a JSON object.") from None
+        raise ConfigError(f"{variable} is not a JSON object.") from None
     provider = {
         "npm": "@ai-sdk/openai-compatible",
-        "options": {"baseURL": f"{to.url}/v1", "apiKey": f"{{env:{_KEY_VARIABLE}}}"},
+        "options": {"baseURL": f"{to.url}/v1", "apiKey": f"{{env:{KEY_VARIABLE}}}"},
         "models": {to.model: {"limit": {"context": to.context_size or _ASSUMED_CONTEXT, "output": to.output_limit}}},
     }
     own = dict.fromkeys(("model", "small_model"), f"wiremend/{to.model}")
     config = users | own | {"provider": users.get("provider", {}) | {"wiremend": provider}}
-    variables = {"OPENCODE_CONFIG_CONTENT": json.dumps(config), _KEY_VARIABLE: to.key}
+    variables = {variable: json.dumps(config), KEY_VARIABLE: to.key}
     return Invocation(given.arguments, {**given.environment, **variables})
 
 
-SETUPS: dict[str, Callable[[Endpoint, Invocation, Path], Invocation]] = {
+def _from_row(launch: Launch, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
+    context = to.context_size or _ASSUMED_CONTEXT
+    values: dict[str, object] = {"url": to.url, "key": to.key, "model": to.model, "scratch": str(scratch)}
+    values |= {"context": context, "output": to.output_limit}
+    values["share_of_a_million"] = min(0.5, (context - to.output_limit) / (1 << 20))
+    for name, content in launch.files.items():
+        (scratch / name).write_text(filled_file(content, values), "utf-8")
+    environment = {name: value for name, value in given.environment.items() if name not in launch.unset}
+    environment |= {name: filled_text(value, values) for name, value in launch.environment.items()}
+    return Invocation([*(filled_text(word, values) for word in launch.arguments), *given.arguments], environment)
+
+
+# These merge our settings with the user's, which no row can say.
+_OWN_SETUPS: dict[str, Callable[[Endpoint, Invocation, Path], Invocation]] = {
     "claude": _claude,
     "codex": _codex,
-    "opencode": _opencode,
+    "opencode": partial(_opencode, "OPENCODE_CONFIG_CONTENT"),
+    "kilo": partial(_opencode, "KILO_CONFIG_CONTENT"),
 }
+
+
+def set_up(name: str, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
+    if name in _OWN_SETUPS:
+        return _OWN_SETUPS[name](to, given, scratch)
+    return _from_row(LAUNCHES[name], to, given, scratch)

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from proxy.config.loader import ConfigError
-from proxy.config.settings import Settings
 
 STARTER = "ibm-granite/granite-4.0-350m"
 
@@ -36,15 +35,20 @@ def overrides_from(options: Mapping[str, Any], from_flags: set[str], environment
     return overrides
 
 
-def with_starter(settings: Settings, options: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Return the engine for the starter model, if nothing else is there to serve."""
-    if not settings.destinations:
-        return _engine(options) | {"model": STARTER}
+def starter_engine(options: Mapping[str, Any]) -> dict[str, Any]:
+    return _engine(options) | {"model": STARTER}
+
+
+def asks_for_launch(options: Mapping[str, Any]) -> bool:
+    return bool(_engine(options))
+
+
+def check_engine_flags(options: Mapping[str, Any]) -> None:
+    """For settings that name an engine already."""
     if _engine(options) and not (_launches(options) or options["upstream"]):
         raise ConfigError(
             "--engine, --engine-args and --gpu go with --model. For an engine in the file, set them there."
         )
-    return None
 
 
 def _launches(options: Mapping[str, Any]) -> bool:

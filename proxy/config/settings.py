@@ -3,13 +3,13 @@
 import ipaddress
 import os
 import re
-import shlex
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PrivateAttr, SecretStr, model_validator
 
+from proxy import system
 from proxy.models.schema import Family, Format, Row, Words
 from proxy.repairs.names import Repair
 
@@ -45,10 +45,12 @@ def base_url(url: str) -> str:
         raise ValueError("the URL may hold no password or query; name a variable with the key in upstream_key_env")
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
         raise ValueError("write it as http://HOST:PORT or https://HOST")
-    path = parts.path.rstrip("/")
+    path = re.sub("/+", "/", parts.path).rstrip("/")
     if path.endswith("/completions"):
         raise ValueError("give the server's base URL, without the endpoint's path")
-    return f"{parts.scheme}://{parts.netloc}{path.removesuffix('/v1')}"
+    while path.endswith("/v1"):
+        path = path.removesuffix("/v1")
+    return f"{parts.scheme}://{parts.netloc}{path}"
 
 
 def _key_in(variable: str | None) -> str | None:
@@ -72,7 +74,7 @@ def _client_key(key: SecretStr) -> SecretStr:
 
 def _shell_words(value: Any) -> Any:
     if isinstance(value, str):
-        return shlex.split(value)
+        return system.split_words(value)
     return [_number_as_text(word) for word in value] if isinstance(value, list) else value
 
 
@@ -284,6 +286,18 @@ class Settings(Destination):
     formats: dict[str, Format] = {}
     """Further tool formats."""
 
+    _is_found: bool = PrivateAttr(default=False)
+
+    @property
+    def is_found(self) -> bool:
+        """Nobody has named the upstream, so no key is meant for it."""
+        return self._is_found
+
+    def as_found(self) -> Self:
+        settings = self.model_copy()
+        settings._is_found = True
+        return settings
+
     @model_validator(mode="after")
     def _is_no_loop(self) -> Self:
         if f"http://{self.listen}" in (self.upstream, *(rule.upstream for rule in self.models)):
@@ -305,7 +319,7 @@ class Settings(Destination):
         return frozenset(filter(None, (*in_keys, *(place.upstream_key_env for place in (self, *self.models)))))
 
     def upstream_key(self) -> str | None:
-        return _key_in(self.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
+        return None if self._is_found else _key_in(self.upstream_key_env or "WIREMEND_UPSTREAM_KEY")
 
     def rule_for(self, model: str) -> Rule:
         return next((rule for rule in self.models if rule.matches(model)), NO_RULE)

@@ -1,4 +1,4 @@
-"""Coding agents: how to install each, how much context it needs, and a small request of the shape that it sends."""
+"""Coding agents: how much context each needs, and a small request of the shape that it sends."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,6 @@ _ARGUMENTS = '{"path": "WMARGUMENT"}'
 @dataclass(frozen=True)
 class Agent:
     title: str
-    package: str  # on npm
     first_request_tokens: int  # about; its request's bytes over four
     api: Api
     sample: JsonObject  # a second turn, with marked words
@@ -102,7 +101,7 @@ _OPENCODE: JsonObject = {
 }
 
 AGENTS = {
-    "claude": Agent("Claude Code", "@anthropic-ai/claude-code", 12_500, MESSAGES, _CLAUDE),
-    "codex": Agent("Codex", "@openai/codex", 9_500, RESPONSES, _CODEX),
-    "opencode": Agent("opencode", "opencode-ai", 8_000, CHAT, _OPENCODE),
+    "claude": Agent("Claude Code", 12_500, MESSAGES, _CLAUDE),
+    "codex": Agent("Codex", 9_500, RESPONSES, _CODEX),
+    "opencode": Agent("opencode", 8_000, CHAT, _OPENCODE),
 }

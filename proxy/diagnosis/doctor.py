@@ -12,6 +12,7 @@ from proxy.diagnosis.agent_checks import check_agent
 from proxy.diagnosis.agents import AGENTS
 from proxy.diagnosis.cache_check import check_cache
 from proxy.diagnosis.checks import Finding, Verdict, run_checks, short_answers
+from proxy.diagnosis.choosing import choose_model
 from proxy.diagnosis.trials import Trials
 from proxy.engines.discovery import is_local
 from proxy.engines.identify import describe, identify
@@ -51,9 +52,10 @@ async def diagnose(settings: Settings, model: str | None, progress: Callable[[st
 async def _diagnose(
     prober: Prober, settings: Settings, model: str | None, progress: Callable[[str], None]
 ) -> Diagnosis:
+    if not model:
+        listed = [as_text(entry.get("id")) for entry in as_objects((await prober.ask("/v1/models")).get("data"))]
+        model = choose_model(listed or ["default"], "--model", may_take_first=not settings.is_found)
     progress("Asking what it is")
-    listed = next(iter(as_objects((await prober.ask("/v1/models")).get("data"))), {})
-    model = model or as_text(listed.get("id")) or "default"
     described = await describe(prober, await identify(prober, model), model, is_local=is_local(prober.url))
     identity = described.identity
     rule = settings.rule_for(model)

@@ -30,9 +30,17 @@ async def run_doctor(settings: Settings, model: str | None, *, as_json: bool) ->
     """Return the exit status."""
     errors = Console(stderr=True)
     columns = SpinnerColumn(), BarColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as progress:
-        task = progress.add_task("", total=_STEPS)
-        diagnosis = await diagnose(settings, model, lambda step: progress.update(task, advance=1, description=step))
+    progress = Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal)
+    task = progress.add_task("", total=_STEPS)
+
+    def advance(step: str) -> None:
+        progress.start()  # only now, since the user may first be asked for a model
+        progress.update(task, advance=1, description=step)
+
+    try:
+        diagnosis = await diagnose(settings, model, advance)
+    finally:
+        progress.stop()
     if as_json:
         print(json.dumps(asdict(diagnosis), indent=2))
     else:

@@ -31,14 +31,14 @@ def fetch(name: str) -> list[Path]:
     owner, repo, *path = reference.split("/")
     repo_id = f"{owner}/{repo}"
     record = _cache() / f"{re.sub(r'[^A-Za-z0-9.]+', '-', name)}.paths"
-    if record.exists() and all(map(Path.exists, earlier := list(map(Path, record.read_text().splitlines())))):
+    if record.exists() and all(map(Path.exists, earlier := list(map(Path, record.read_text("utf-8").splitlines())))):
         return earlier  # with no network
     files = list_repo_files(repo_id)
     chosen = ["/".join(path) or choose_file(repo_id, files, quant), *choose_projector(files)]
     folder = Path(snapshot_download(repo_id, allow_patterns=[SHARD.sub(r"-*\1", file) for file in chosen]))
     if not (folder / chosen[0]).exists():
         raise LaunchError(f"{repo_id} has no file {chosen[0]}.")
-    record.write_text("\n".join(str(folder / file) for file in chosen))
+    record.write_text("\n".join(str(folder / file) for file in chosen), "utf-8")
     return [folder / file for file in chosen]
 
 

@@ -160,7 +160,7 @@ def _ollama_setup(spec: EngineSpec, weights: Weights, scratch: Path) -> list[lis
     stem, is_split = SHARD.sub("", first.name), SHARD.search(first.name)
     shards = sorted(it for it in first.parent.iterdir() if SHARD.sub("", it.name) == stem) if is_split else [first]
     (scratch / "Modelfile").write_text(
-        "".join(f'FROM "{file}"\n' for file in filter(None, (*shards, weights.projector)))
+        "".join(f'FROM "{file}"\n' for file in filter(None, (*shards, weights.projector))), "utf-8"
     )
     return [["ollama", "create", served_names(spec)[0], "-f", str(scratch / "Modelfile")]]
 

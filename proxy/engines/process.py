@@ -6,6 +6,7 @@ import sys
 from collections import deque
 from typing import Self
 
+from proxy import system
 from proxy.tasks import spawn
 
 _KEPT_LINES = 20
@@ -33,7 +34,7 @@ class Child:
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,  # Ctrl-C is for the proxy, which drains before it stops the engine
+            **system.APART_FROM_TERMINAL,  # Ctrl-C is for the proxy, which drains before it stops the engine
         )
         options = [part for word in argv for part in word.split("=", 1)]
         named = [*env.items(), *zip(options, options[1:], strict=False)]  # noqa: RUF007

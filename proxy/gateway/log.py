@@ -6,16 +6,15 @@ A thread does the writing, so a pipe that nobody reads costs lines, which are co
 import asyncio
 import contextlib
 import logging
-import os
 import queue
 import re
-import select
 import threading
 import time
 import traceback
 from functools import lru_cache
 from typing import Any
 
+from proxy import system
 from proxy.wire import codec
 
 _IS_PLAIN = re.compile(r"[A-Za-z0-9_./:,@+\-]+").fullmatch
@@ -91,11 +90,8 @@ class Log(logging.Handler):
 
     def _write_batches(self) -> None:
         while (batch := self._batches.get()) is not None:
-            rest = memoryview(batch)
             with contextlib.suppress(OSError):  # a closed log must not stop the proxy
-                while rest:
-                    select.select([], [self._descriptor], [])  # its owner may have made it non-blocking
-                    rest = rest[os.write(self._descriptor, rest) :]
+                system.write_all(self._descriptor, batch)
             self._written += len(batch)
 
 

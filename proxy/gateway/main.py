@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import logging
-import resource
 import signal
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from aiohttp import web
 
+from proxy import system
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings, split_address
 from proxy.gateway.log import Log
@@ -44,11 +44,12 @@ class Listening:
 
 async def serve(settings: Settings, path: Path | None, load: Callable[[], Settings]) -> int:
     """Return the exit status. Raises ConfigError."""
-    signalled, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, signalled.set)
+    signalled = asyncio.Event()
+    for number in (signal.SIGINT, *system.ENDING_SIGNALS):
+        system.on_signal(number, signalled.set)
     async with listening(settings, path, load, Log()) as server:
-        loop.add_signal_handler(signal.SIGHUP, server.reload)
+        for number in system.HANG_UP_SIGNALS:
+            system.on_signal(number, server.reload)
         log.info("Listening on %s", server.url)
         first_start = spawn(server.has_started(), "the first start")
         first_start.add_done_callback(lambda task: None if task.cancelled() or task.result() else signalled.set())
@@ -67,7 +68,7 @@ async def listening(
     """Raises ConfigError."""
     logging.basicConfig(handlers=[lines], level=logging.WARNING, force=True)
     log.setLevel(logging.INFO)
-    _raise_file_limit()
+    system.raise_file_limit()
     gateway = Gateway(lines)
     async with contextlib.AsyncExitStack() as stack:
         stack.callback(lines.close)
@@ -129,12 +130,3 @@ async def _drain(gateway: Gateway, signalled_again: asyncio.Event) -> None:
         context.interrupt(shutting_down())
     if tasks:
         await asyncio.wait(tasks, timeout=_LAST_WRITES)
-
-
-def _raise_file_limit() -> None:
-    """Each stream takes two sockets, and the usual soft limit is 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, 1 << 16 if hard == resource.RLIM_INFINITY else min(hard, 1 << 20)), hard)
-        )

@@ -61,6 +61,7 @@ class Routing:
         self.settings = settings
         self.catalog = catalog_of(settings)
         self.has_client_keys = bool(settings.api_keys)
+        self.passes_keys = not (settings.api_keys or settings.is_found)
         self._options = request_options(settings.ca_file)
         self._supervisor = supervisor
         if not settings.destinations:
@@ -96,7 +97,7 @@ class Routing:
             raise client_failure(
                 "model_not_found", f"No engine serves the model {model!r}. There are: {names}.", 404, "model"
             )
-        if rule.upstream_key_env and target is self.default:
+        if rule.upstream_key_env and target is self.default and not self.settings.is_found:
             target = Target(target.url, target.engine, rule.upstream_key(), target.options)
         served = served_names(target.engine.spec) if target.engine else []
         rename = rule.rename or (served[0] if served and model not in served else None)

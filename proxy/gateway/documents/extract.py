@@ -7,6 +7,8 @@ from collections.abc import Iterator
 
 import pypdfium2
 
+from proxy import system
+
 MOST_MEMORY = 2 << 30
 MOST_CHARACTERS = 4_000_000
 
@@ -44,10 +46,5 @@ def text_of(encoded: bytes) -> str:
 
 
 if __name__ == "__main__":
-    if sys.platform == "linux":  # elsewhere the limit is missing or not enforced
-        import resource
-
-        inherited, hard = resource.getrlimit(resource.RLIMIT_AS)
-        if inherited == resource.RLIM_INFINITY or inherited > MOST_MEMORY:
-            resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, hard))
+    system.limit_memory(MOST_MEMORY)
     sys.stdout.buffer.write(text_of(sys.stdin.buffer.read()).encode(errors="replace"))

@@ -4,11 +4,12 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from aiohttp import web
 
+from proxy.backends.errors import says_endpoint_is_missing
 from proxy.config.settings import Settings
 from proxy.engines.discovery import Discovery
 from proxy.engines.launcher import launch
@@ -22,11 +23,13 @@ from proxy.gateway.report import Reporter
 from proxy.gateway.routing import Routing
 from proxy.gateway.server import own_paths
 from proxy.gateway.server.access import Access, is_preflight, with_key_in_header
+from proxy.gateway.server.addresses import tidied, with_version
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.cors import CorsMemory
 from proxy.gateway.server.downstream import Downstream, drain
 from proxy.gateway.server.gate import Admitted, Budget, admit, read_body
 from proxy.gateway.server.generation import Generation
+from proxy.gateway.server.model_names import lacks_model, model_instead
 from proxy.gateway.server.passthrough import answer_preflight, pass_through
 from proxy.gateway.server.responses_socket import ResponsesSocket
 from proxy.gateway.server.services import Services
@@ -35,6 +38,7 @@ from proxy.gateway.server.websocket import REFUSED
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
 from proxy.gateway.upstream.prompt_caches import PromptCaches
+from proxy.models.names import is_hosted
 from proxy.protocols.apis import RESPONSES, Api, api_at, api_for_errors, normal_path
 from proxy.store.opening import Store
 from proxy.wire import codec
@@ -53,6 +57,7 @@ class Gateway:
     def __init__(self, lines: Log) -> None:
         self.in_flight: dict[RequestContext, Generation | None] = {}
         self.draining = False
+        self.agents_model: str | None = None  # the one that `run` was given
         self.routing: Routing
         self._lines = lines
         self._numbers = itertools.count(1)
@@ -105,6 +110,7 @@ class Gateway:
     def _new_context(self, request: web.BaseRequest) -> RequestContext:
         task = asyncio.current_task()
         assert task
+        request = tidied(request)
         path = normal_path(request.raw_path)
         if "?" in request.raw_path:
             request = with_key_in_header(request, path)
@@ -167,7 +173,7 @@ class Gateway:
         api = api_at(context.path) if request.method == "POST" else None
         self._let_in(context, api)
         if api:
-            return await (await self._generation(context, api, await read_body(context, self.services.budget))).run()
+            return await self._generate(context, api, await read_body(context, self.services.budget))
         if is_preflight(request):
             return await answer_preflight(context, self.services)
         try:
@@ -181,7 +187,7 @@ class Gateway:
         async def generate() -> web.StreamResponse:
             self._let_in(context, RESPONSES)
             self.services.budget.claim(context, len(body))
-            return await (await self._generation(context, RESPONSES, body, downstream)).run()
+            return await self._generate(context, RESPONSES, body, downstream)
 
         return await self._serve(context, generate())
 
@@ -200,18 +206,50 @@ class Gateway:
             raise Failure(429, "too_many_requests", f"{limit} requests are already in flight.", culprit="wiremend")
         self.in_flight[context] = None
 
-    async def _generation(
+    async def _generate(
         self, context: RequestContext, api: Api, sent: bytes, downstream: Downstream | None = None
+    ) -> web.StreamResponse:
+        """Where the engine lacks the path or the model that a client was set up with, ask once more."""
+        generation = await self._run(context, api, sent, downstream, self._for_agent)
+        if (
+            generation.refusal
+            and says_endpoint_is_missing(generation.refusal)
+            and (moved := with_version(context.request))
+        ):
+            context.move_to(moved)
+            generation = await self._run(context, api, sent, downstream, self._for_agent)
+        if generation.refusal and lacks_model(generation.refusal):
+            self.in_flight[context] = None
+            if model := await model_instead(context, self.services):
+                generation = await self._run(context, api, sent, downstream, lambda _: model)
+        return await generation.respond()
+
+    def _for_agent(self, asked: str) -> str:
+        """Agents ask for hosted models behind the user's back. A rule that names one still decides."""
+        if self.agents_model is None or not is_hosted(asked):
+            return asked
+        rule = self.routing.settings.rule_for(asked)
+        return asked if rule.rename or rule.names_engine else self.agents_model
+
+    async def _run(
+        self,
+        context: RequestContext,
+        api: Api,
+        sent: bytes,
+        downstream: Downstream | None,
+        substitute: Callable[[str], str],
     ) -> Generation:
         services = self.services
         context.routing = self.routing
-        admitted = await admit(context, sent, services.budget, api)
+        admitted = await admit(context, sent, services.budget, api, substitute)
         store = StoreLink(context, services.store.shelf) if api.has_state else None
         if store and (request := await store.filled_in(admitted.value)) is not admitted.value:
             body = codec.dumps(request)
             services.budget.claim(context, len(body))
             admitted = Admitted(body, request, {}, None, admitted.original or admitted.body, admitted.route)
         generation = self.in_flight[context] = Generation(context, api, admitted, services, store, downstream)
+        del admitted
+        await generation.run()
         return generation
 
     def _error_response(self, context: RequestContext, failure: Failure) -> web.StreamResponse:

@@ -9,6 +9,7 @@ from aiohttp import web
 from proxy.engines.managed import ManagedEngine
 from proxy.exchange.exchange import Exchange
 from proxy.gateway.routing import Routing
+from proxy.protocols.apis import normal_path
 from proxy.wire.failure import Failure
 
 
@@ -78,7 +79,12 @@ class RequestContext:
     @property
     def passes_key(self) -> bool:
         """If we have keys of our own, the client's is one of those."""
-        return not self.routing.has_client_keys
+        return self.routing.passes_keys
+
+    def move_to(self, request: web.BaseRequest) -> None:
+        """Go on as the same request on another path."""
+        self.request = request
+        self.path = normal_path(request.raw_path)
 
     def interrupt(self, failure: Failure) -> None:
         """End the request with `failure`, whatever it is waiting for."""

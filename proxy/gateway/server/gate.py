@@ -2,6 +2,7 @@
 
 import asyncio
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -84,8 +85,10 @@ def let_continue(context: RequestContext) -> None:
         context.request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
 
 
-async def admit(context: RequestContext, sent: bytes, budget: Budget, api: Api | None) -> Admitted:
-    """`api` is None for a request that generates nothing."""
+async def admit(
+    context: RequestContext, sent: bytes, budget: Budget, api: Api | None, substitute: Callable[[str], str] = str
+) -> Admitted:
+    """`api` is None for a request that generates nothing. `substitute` says which model answers for a name."""
     request = context.request
     body = sent
     if (encoding := request.headers.get("Content-Encoding", "identity").strip().lower()) != "identity":
@@ -94,9 +97,12 @@ async def admit(context: RequestContext, sent: bytes, budget: Budget, api: Api |
     valid, value = await offload(lambda: _check(context, body)) if len(body) > LARGE else _check(context, body)
     in_url = api.form.fields_in_url(request.path, request.query) if api and api.is_at else {}
     named = model_in_method(request.path) or value.get("model")
-    model = context.record.model = as_text(named)[:LONGEST_MODEL_NAME]
+    asked = as_text(named)[:LONGEST_MODEL_NAME]
+    model = context.record.model = substitute(asked)
     route = context.routing.route(model) if api or model else None
     rename = route.rename if route else None
+    if model != asked:
+        rename = rename or model
     if in_url and rename:
         in_url["model"] = rename
         rename = None

@@ -5,7 +5,6 @@ import contextlib
 import secrets
 import time
 from collections.abc import Mapping
-from urllib.parse import quote
 
 from aiohttp import web
 from multidict import CIMultiDict
@@ -33,6 +32,7 @@ from proxy.gateway.server.store_link import StoreLink
 from proxy.gateway.upstream.client import explain, path_for
 from proxy.gateway.upstream.headers import for_generation
 from proxy.protocols.apis import Api
+from proxy.protocols.gemini import urls as gemini_urls
 from proxy.tasks import spawn
 from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure
@@ -76,7 +76,13 @@ class Generation:
         self._relay: Relay | None = None
         self._size_check: asyncio.Task[None] | None = None
 
-    async def run(self) -> web.StreamResponse:
+    @property
+    def refusal(self) -> Failure | None:
+        """The error that the client is about to get, if nothing has gone out yet."""
+        reply = self._exchange.reply
+        return reply.failure if reply.whole and not self._context.response else None
+
+    async def run(self) -> None:
         context = self._context
         exchange = self._exchange
         context.wait.engine = self._route.target.engine
@@ -86,7 +92,6 @@ class Generation:
             self._link.keep(exchange.findings, exchange.api)
             if BACKENDS[engine.kind].can_read_ahead:
                 self._cache.read_history_ahead(exchange, self._link.prober(), engine)
-        return await self._respond()
 
     async def _take_steps(self) -> EngineInfo:
         exchange = self._exchange
@@ -110,7 +115,7 @@ class Generation:
 
     async def fail(self, failure: Failure) -> web.StreamResponse:
         self._write(self._exchange.fail(failure))
-        return await self._respond()
+        return await self.respond()
 
     async def keep_alive(self, now: float) -> None:
         """Called by the sweeper."""
@@ -196,9 +201,8 @@ class Generation:
     def _path(self, api: Api) -> str:
         """Another endpoint stands under the same prefix as the client's."""
         path = path_for(self._link.base, self._context.request)
-        route = self._route
-        if api is self._exchange.api and api.is_at and route.rename:
-            return path.replace(f"/models/{quote(route.model, '/:')}", f"/models/{quote(route.rename, '/:')}", 1)
+        if api is self._exchange.api and api.is_at:
+            return gemini_urls.with_model(path, self._exchange.request.model)
         if api is self._exchange.api:
             return path
         own = self._exchange.api.path
@@ -215,7 +219,7 @@ class Generation:
             relay.headers if relay and relay.status == 200 else self._services.cors.headers_for(self._context.request)
         )
 
-    async def _respond(self) -> web.StreamResponse:
+    async def respond(self) -> web.StreamResponse:
         reply, relay = self._exchange.reply, self._relay
         self._context.record.failure = reply.failure
         if self._size_check:

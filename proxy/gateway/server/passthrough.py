@@ -12,6 +12,7 @@ from proxy.backends.errors import says_endpoint_is_missing
 from proxy.config.settings import is_loopback
 from proxy.gateway.routing import Route, Target
 from proxy.gateway.server import gemini_paths, model_list, stand_ins, stored_paths
+from proxy.gateway.server.addresses import with_version
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.downstream import drain
 from proxy.gateway.server.gate import admit, let_continue, read_body, read_more
@@ -78,7 +79,12 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
         if request.headers.get("Upgrade", "").lower() == "websocket":
             return await relay_websocket(context, target, services)
         headers = for_engine(request, target, *dropped, passes_key=context.passes_key)
-        async with await _send(context, target, services, headers, data) as answer:
+        answer = await _send(context, target, services, headers, data)
+        if answer.status == 404 and isinstance(data, bytes | None) and (moved := with_version(request)):
+            answer.close()
+            context.move_to(moved)
+            answer = await _send(context, target, services, headers, data)
+        async with answer:
             status, first_bytes = await _true_status(context, answer)
             if status >= 400 and (own := await _stand_in(context, services, route, target, value, status)) is not None:
                 return own

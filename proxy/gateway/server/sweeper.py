@@ -1,11 +1,11 @@
 """One clock for all requests: keep-alives toward silent clients, and an end to silent engines."""
 
 import contextlib
-import ctypes
 import gc
 import time
 from collections import Counter
 
+from proxy import system
 from proxy.exchange.attempt import Attempt
 from proxy.gateway.server.app import Gateway
 from proxy.gateway.server.context import RequestContext
@@ -53,8 +53,7 @@ class Sweeper:
 
 def give_memory_back() -> None:
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):  # glibc keeps freed pages until it is asked
-        trim(0)
+    system.trim_memory()
 
 
 def _watch_engine(context: RequestContext, now: float) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from typing import NamedTuple
+from urllib.parse import quote, unquote
 
 KEY_HEADER = "x-goog-api-key"
 
@@ -21,6 +22,14 @@ def method_at(path: str) -> Method | None:
     if found is None or found[2].lower() not in _METHODS:
         return None
     return Method(found[1], found[2].lower())
+
+
+def with_model(raw_path: str, model: str) -> str:
+    path, mark, query = raw_path.partition("?")
+    found = _METHOD.search(path)
+    if found is None or unquote(found[1]) == model:
+        return raw_path
+    return path[: found.start(1)] + quote(model, "/:") + path[found.end(1) :] + mark + query
 
 
 def generates_at(path: str) -> bool:
