@@ -9,12 +9,12 @@ export CMAKE_ARGS
 # pip would take a cached CPU wheel for a CUDA one, so that has a cache of its own.
 CUDA_CACHE := $(if $(HAS_CUDA),--cache-dir "$(HOME)/.cache/pip-cuda")
 
-.PHONY: run test lint bench accuracy arrival kills soak fuzz false-repairs schema
+.PHONY: run test lint bench accuracy arrival waiting agents windows image kills soak fuzz false-repairs schema
 
 run: .venv/.engine
 	$(BIN)/wiremend serve $(ARGS)
 
-test: .venv/.dev
+test: .venv/.dev .venv/.templates
 	$(BIN)/pytest $(ARGS)
 
 lint: .venv/.dev
@@ -34,6 +34,21 @@ accuracy: .venv/.dev .venv/.engine
 
 arrival: .venv/.dev .venv/.engine .engines/mlx .engines/vllm
 	$(BIN)/python -m bench.arrival $(ARGS)
+
+waiting: .venv/.dev .venv/.templates
+	$(BIN)/python -m bench.waiting $(ARGS)
+
+# In a network of its own, since several of these agents call their makers whatever they are told.
+agents: .venv/.dev .engines/aider .engines/node
+	cd tests/agents/more && npm install --no-package-lock --no-audit --no-fund
+	PATH="$(abspath .engines/node/bin):$$PATH" unshare -rn sh -c '$(BIN)/python -m tests.support.loopback && $(BIN)/pytest -m new_user $(ARGS)'
+
+windows: .venv/.dev
+	.ci/windows --version
+	$(BIN)/pytest -m windows $(ARGS)
+
+image: .venv/.dev
+	.ci/image
 
 kills: .venv/.dev
 	$(BIN)/python -m bench.kills $(ARGS)
@@ -62,6 +77,18 @@ $(BIN)/python:
 .venv/.dev .venv/.rigs: .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install -e '.[$*]'
 	touch $@
+
+# Only its chat templates are used.
+.venv/.templates: | $(BIN)/python
+	$(BIN)/pip install -q --no-deps trl==1.21.0
+	touch $@
+
+.engines/aider:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install -q aider-chat
+
+.engines/node:
+	micromamba create -y -q -p $(abspath $@) -c conda-forge 'nodejs>=22'
 
 .peers/bin/python:
 	$(PYTHON) -m venv .peers

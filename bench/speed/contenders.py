@@ -97,7 +97,9 @@ def running(name, engine_port, folder):
             "False",
         ]
     else:
-        (folder / "wiremend.yaml").write_text(f"models: [{{match: {TRANSLATED}, protocol: chat}}]")
+        (folder / "wiremend.yaml").write_text(
+            f"store: {folder}/store\nmodels: [{{match: {TRANSLATED}, protocol: chat}}]"
+        )
         argv = [
             *WIREMEND,
             "serve",

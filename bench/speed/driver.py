@@ -1,6 +1,7 @@
 """Plays the engine and the clients for one load."""
 
 import asyncio
+import json
 import re
 import statistics
 import time
@@ -26,19 +27,31 @@ class Driver:
             [],
         )
         self._at_once = b"".join(self._chunks) if load.endpoint else b""
+        self._continued = await self._store_history(load, contender) if load.stored_turns else {}
         before = contender.cpu_seconds()
         bodies = await asyncio.gather(*(self._client(number, contender) for number in range(load.clients)))
         cost = (contender.cpu_seconds() - before) * 1e6 / (load.clients * load.rounds * load.units)
         self._check(bodies[0], contender)
         return cost, statistics.median(self._delays) * 1e3 if self._delays else None
 
+    async def _store_history(self, load, contender):
+        """Turn by turn, as a client would have."""
+        continued = {}
+        reader, writer = await asyncio.open_connection("127.0.0.1", contender.port, limit=1 << 22)
+        for items in load.stored_turns:
+            body = speech.dump(load.request | continued | {"input": items})
+            writer.write(raw_http.request_bytes("POST", APIS[load.endpoint].path, body))
+            continued = {"previous_response_id": json.loads((await raw_http.read_response(reader, None))[1])["id"]}
+        writer.close()
+        return continued
+
     def _check(self, body, contender):
         load = self._load
-        if load.endpoint and contender.name == "wiremend":
+        if load.endpoint and contender.name == "wiremend" and not load.path:
             answer = hear(load.endpoint, body, load.request["stream"])
             assert answer.finish == ("tool_calls" if re.search("markup|arguments", load.name) else "stop"), load.name
             assert len(answer.text + answer.reasoning + str(answer.raw_calls)) > load.units
-        elif contender.name == "LiteLLM":
+        elif contender.name == "LiteLLM" or load.path:
             assert b"river" in body, body[:300]
         else:
             assert len(body) > sum(map(len, load.writes)) / 3, (contender.name, load.name, body[:300])
@@ -46,9 +59,9 @@ class Driver:
     async def _client(self, number, contender):
         load = self._load
         if load.endpoint:
-            request = load.request | ({"model": contender.model} if contender.model else {})
+            request = load.request | self._continued | ({"model": contender.model} if contender.model else {})
             body = speech.dump(request).replace(b'"Hello"', b'"client %d"' % number)
-            sent = raw_http.request_bytes("POST", contender.prefix + APIS[load.endpoint].path, body)
+            sent = raw_http.request_bytes("POST", contender.prefix + (load.path or APIS[load.endpoint].path), body)
         else:
             sent = raw_http.request_bytes("GET", "/download", b"")
         pending = self._sent_at[number] = deque()

@@ -49,6 +49,8 @@ class Load:
     endpoint: str | None = "chat"
     rate: float = 0
     peers: tuple = ()
+    path: str = ""  # where it is not the endpoint's
+    stored_turns: tuple = ()  # that the request continues
 
 
 def tokens(words, count):
@@ -154,6 +156,44 @@ def _agent(endpoint, turns, *, is_translated):
     return Load(name, "request", [answer], request, 4, 5 if turns else 25, 1, endpoint, peers=peers)
 
 
+def _gemini():
+    path = f"/v1beta/models/{TRANSLATED}:%s"
+    request = {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
+    writes = speech.events("chat", tokens(PROSE, 2000))
+    streamed = path % "streamGenerateContent?alt=sse"
+    yield Load("burst: gemini, translated", "token", writes, request, 8, 5, 2000, "gemini", path=streamed)
+    call = {"role": "model", "parts": [{"functionCall": {"name": "write", "args": {"text": "One line.\n" * 20}}}]}
+    result = {
+        "role": "user",
+        "parts": [{"functionResponse": {"name": "write", "response": {"output": "Line.\n" * 350}}}],
+    }
+    history = {"contents": request["contents"] + [call, result] * 200}
+    answer = [speech.whole("chat", "".join(tokens(PROSE, 100)))]
+    yield Load(
+        "agent, 600 kB: gemini, translated",
+        "request",
+        answer,
+        history,
+        4,
+        5,
+        1,
+        "gemini",
+        path=path % "generateContent",
+    )
+
+
+def _conversations():
+    text = "".join(tokens(PROSE, 100))
+    turns = [[{"role": "user", "content": f"{number}. {text * 6}"}] for number in range(200)]
+    inline = [item for turn in turns for item in (*turn, {"role": "assistant", "content": text})]
+    request = speech.request("responses", TRANSLATED, stream=False)
+    load = Load("200 turns, continued", "request", [speech.whole("chat", text)], request, 4, 10, 1, "responses")
+    yield replace(load, stored_turns=tuple(turns))
+    request = request | {"input": [*inline, {"role": "user", "content": "Hello"}]}
+    yield replace(load, name="200 turns, inline and stored", request=request)
+    yield replace(load, name="200 turns, inline and not stored", request=request | {"store": False})
+
+
 def all_loads():
     download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, 4, 5, 10, endpoint=None)
     return [
@@ -172,6 +212,8 @@ def all_loads():
             for endpoint in speech.CHAT_STYLE
             for is_translated in (False, True)[: 1 + (endpoint != "chat")]
         ),
+        *_gemini(),
+        *_conversations(),
         download,
         replace(download, name="download 10x", writes=download.writes * 10, rounds=1, units=100),
     ]

@@ -27,19 +27,8 @@ LAUNCHES = {
     "gemini": Launch(
         "Gemini CLI",
         "npm install -g @google/gemini-cli",
-        environment={
-            "GOOGLE_GEMINI_BASE_URL": "$url",
-            "GEMINI_API_KEY": "$key",
-            "GEMINI_MODEL": "$model",
-            "GEMINI_CLI_SYSTEM_SETTINGS_PATH": "$scratch/settings.json",
-        },
+        environment={"GOOGLE_GEMINI_BASE_URL": "$url", "GEMINI_API_KEY": "$key", "GEMINI_MODEL": "$model"},
         unset=("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA", "GEMINI_CLI_CUSTOM_HEADERS"),
-        files={
-            "settings.json": {
-                "security": {"auth": {"selectedType": "gemini-api-key"}},
-                "model": {"compressionThreshold": "$share_of_a_million"},  # it takes any context to be that large
-            }
-        },
     ),
     "qwen": Launch(
         "Qwen Code",

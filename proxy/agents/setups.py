@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from proxy.agents.catalog import KEY_VARIABLE, LAUNCHES, Launch
 from proxy.agents.filling import filled_file, filled_text
+from proxy.agents.gemini_home import make_home
 from proxy.config.loader import ConfigError
 from proxy.wire.codec import JsonObject, as_object
 
@@ -107,7 +108,6 @@ def _from_row(launch: Launch, to: Endpoint, given: Invocation, scratch: Path) ->
     context = to.context_size or _ASSUMED_CONTEXT
     values: dict[str, object] = {"url": to.url, "key": to.key, "model": to.model, "scratch": str(scratch)}
     values |= {"context": context, "output": to.output_limit}
-    values["share_of_a_million"] = min(0.5, (context - to.output_limit) / (1 << 20))
     for name, content in launch.files.items():
         (scratch / name).write_text(filled_file(content, values), "utf-8")
     environment = {name: value for name, value in given.environment.items() if name not in launch.unset}
@@ -115,10 +115,18 @@ def _from_row(launch: Launch, to: Endpoint, given: Invocation, scratch: Path) ->
     return Invocation([*(filled_text(word, values) for word in launch.arguments), *given.arguments], environment)
 
 
+def _gemini(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
+    users_home = Path(given.environment.get("GEMINI_CLI_HOME") or Path.home())
+    home = make_home(users_home, (to.context_size or _ASSUMED_CONTEXT) - to.output_limit)
+    arguments, environment = _from_row(LAUNCHES["gemini"], to, given, scratch)
+    return Invocation(arguments, {**environment, "GEMINI_CLI_HOME": str(home)})
+
+
 # These merge our settings with the user's, which no row can say.
 _OWN_SETUPS: dict[str, Callable[[Endpoint, Invocation, Path], Invocation]] = {
     "claude": _claude,
     "codex": _codex,
+    "gemini": _gemini,
     "opencode": partial(_opencode, "OPENCODE_CONFIG_CONTENT"),
     "kilo": partial(_opencode, "KILO_CONFIG_CONTENT"),
 }

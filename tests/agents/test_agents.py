@@ -124,3 +124,15 @@ async def test_claude_sends_our_key_whatever_the_users_settings_say(engine, tmp_
     assert status == 0, errors
     assert (tmp_path / "work" / "mine.txt").read_text() == "kept\n"
     assert "secret" not in str([list(received.headers.values()) for received in engine.received])
+
+
+async def test_gemini_cli_finishes_a_task_of_several_steps(engine, tmp_path):
+    steps = [hermes("run_shell_command", command=command) for command in ("echo one > a.txt", "cp a.txt b.txt")]
+    script(engine, *steps, "All done.")
+    (tmp_path / "home" / ".gemini").mkdir(parents=True)
+    signed_in = '// Mine\n{"security": {"auth": {"selectedType": "oauth-personal"}}, "privacy": {"usageStatisticsEnabled": false}}'
+    (tmp_path / "home" / ".gemini" / "settings.json").write_text(signed_in)
+    status, out, errors = await run_agent("gemini", tmp_path, "Write two files.", ["--upstream", engine.url])
+    assert status == 0, out + errors
+    assert "All done." in out
+    assert (tmp_path / "work" / "b.txt").read_text() == "one\n"

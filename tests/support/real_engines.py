@@ -130,6 +130,13 @@ def llama_server(variant=None, *flags, env=None):
     return running(argv, port, "/health", os.environ | (env or {}))
 
 
+def caching_llama_server(template, *flags):
+    """With its default slots and RAM cache."""
+    port = free_port()
+    argv = [need_program("llama-server"), "-m", model_file("tiny"), "--alias", "default", "--port", port, "-t", "1"]
+    return running([*argv, "-c", "65536", "--jinja", "--chat-template-file", template, *flags], port, "/health")
+
+
 def llama_cpp_python(variant=None, *flags):
     need_llama_cpp_python()
     port = free_port()
@@ -186,6 +193,17 @@ def vllm(*flags):
 
 def mlx_lm():
     return _python_engine("mlx", "mlx_lm.server", "--model", smol_folder())
+
+
+def seeing_vllm():
+    try:
+        folder = snapshot_download(
+            "HuggingFaceTB/SmolVLM-256M-Instruct", allow_patterns=["*.json", "*.txt", "model.safetensors"]
+        )
+    except OSError as error:
+        missing(f"SmolVLM can't be downloaded: {error}")
+    small = ("--max-model-len", "2048", "--mm-processor-kwargs", '{"do_image_splitting": false}', "--skip-mm-profiling")
+    return _python_engine("vllm", "vllm", "serve", folder, "--served-model-name", "default", "--enforce-eager", *small)
 
 
 def transformers_serve():
