@@ -84,11 +84,14 @@ async def attempt(engine, folder, body=None, headers=None, writes=None, whole=No
     async def generate(request, _):
         return await stream(request, *writes) if writes else web.Response(body=whole or speech.whole("chat", "ok"))
 
-    engine.generate, engine.received, waits = generate, [], []
+    engine.generate = generate
+    engine.received = []
+    waits = []
     proxy = await RunningProxy(folder).start(upstream=engine.url)
     resource.prlimit(proxy.process.pid, resource.RLIMIT_AS, (CAP, CAP))
     body = body or speech.dump(speech.request("chat", stream=bool(writes), tools={"f": {"x": "string"}}))
-    probing, began = asyncio.create_task(longest_wait(proxy, waits)), time.monotonic()
+    probing = asyncio.create_task(longest_wait(proxy, waits))
+    began = time.monotonic()
     async with proxy.session.post(
         f"{proxy.url}/v1/chat/completions", data=_in_parts(body), headers=headers
     ) as response:

@@ -34,12 +34,14 @@ HOLDS_A_TOKEN = re.compile(
 
 
 def corpus(megabytes):
-    shuffler, queues = random.Random(0), []
+    shuffler = random.Random(0)
+    queues = []
     for kind in KINDS:
         files = sorted({path for root in ROOTS for path in root.rglob(kind) if "wiremend" not in str(path)})
         shuffler.shuffle(files)
         queues.append(files)
-    answers, size = [], 0
+    answers = []
+    size = 0
     while size < megabytes * 1e6 and any(queues):
         for path in (queue.pop() for queue in queues if queue):
             text = path.read_bytes()[:LONGEST_ANSWER].decode(errors="ignore") if path.is_file() else ""
@@ -70,10 +72,12 @@ def passages():
 
 
 def changes(family, answers):
-    cutter, found = random.Random(family), []
+    cutter = random.Random(family)
+    found = []
     prefix, suffix = speech.chat_chunk({"content": "@"}).split(b'"@"')
     for name, text in answers:
-        tokens, at = [], 0
+        tokens = []
+        at = 0
         while at < len(text):
             tokens.append(text[at : (at := at + cutter.randint(1, 9))])
         opening, _, closing = speech.events("chat", [""])
@@ -100,7 +104,8 @@ def measure(title, answers):
         found = [change for some in pool.map(changes, families, [answers] * len(families)) for change in some]
     for family, name, repairs, place in {change[1:]: change for change in found}.values():
         print(f"{family}: {name}: {repairs}: {place!r}")
-    size, total = sum(len(text.encode()) for _, text in answers) / 1e6, len(answers) * len(families)
+    size = sum(len(text.encode()) for _, text in answers) / 1e6
+    total = len(answers) * len(families)
     cut, called = (sum(repair in change[2] for change in found) for repair in ("end_of_turn", "tool_markup"))
     print(
         f"{title}: {len(answers)} texts, {size:.1f} MB, {len(families)} families: {len(found)} of {total} answers changed ({len(found) / total:.2%}), {cut} cut short, {called} with a call"

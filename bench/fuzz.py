@@ -61,7 +61,8 @@ def framer(source):
 
 def json_mender(source):
     text = '["' + "".join(pick_many(source, JSON_BITS, 20)) + '"]'
-    whole, pieces = JsonScanner(), JsonScanner()
+    whole = JsonScanner()
+    pieces = JsonScanner()
     mended = whole.feed(text) + whole.flush()
     assert (
         "".join(pieces.feed(piece) for piece in cut(source, text) if not (pieces.closed or pieces.broken))
@@ -76,7 +77,8 @@ def json_mender(source):
 
 
 def grammars(source):
-    model, endpoint = source.PickValueInList(vocabulary.MODELS), source.PickValueInList(list(speech.CHAT_STYLE))
+    model = source.PickValueInList(vocabulary.MODELS)
+    endpoint = source.PickValueInList(list(speech.CHAT_STYLE))
     text = "".join(pick_many(source, WORDS[model], 24))
     at = source.ConsumeIntInRange(0, len(text))
     text = text[:at] + text[at + source.ConsumeIntInRange(0, 3) :]

@@ -82,7 +82,8 @@ async def kill_once(proxy, request, length):
     capture = await latest_capture(proxy)
     if len(capture["attempts"]) == 1 and not answer.error:
         return None, answer  # it had ended
-    before, after = said_in(capture, 0), said_in(capture, len(capture["attempts"]) - 1)
+    before = said_in(capture, 0)
+    after = said_in(capture, len(capture["attempts"]) - 1)
     last = json.loads(capture["attempts"][-1]["request"] or capture["request"])["messages"][-1]
     is_sent_anew = last["role"] != "assistant"  # the client had seen nothing
     if is_sent_anew:
@@ -115,7 +116,9 @@ def launch_spec(engine, *, parses_reasoning):
 async def run(engine, kills, folder, *, parses_reasoning):
     spec = launch_spec(engine, parses_reasoning=parses_reasoning)
     kinds = ["reasoning"] if parses_reasoning else list(KINDS)
-    proxy, dice, counts = await RunningProxy(folder).start("--inspect", engine=spec), random.Random(0), Counter()
+    proxy = await RunningProxy(folder).start("--inspect", engine=spec)
+    dice = random.Random(0)
+    counts = Counter()
     try:
         undisturbed = {}
         for kind in kinds:

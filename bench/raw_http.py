@@ -49,7 +49,8 @@ async def read_response(reader, on_read=None):
 
 class _Body:
     def __init__(self):
-        self.parts, self.has_ended = [], False
+        self.parts = []
+        self.has_ended = False
         self.on_body = self.parts.append
 
     def on_message_complete(self):

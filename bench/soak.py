@@ -35,8 +35,10 @@ SETTINGS = {
 
 
 async def one_request(port, number, kills):
-    dice, began = random.Random(number), time.monotonic()
-    endpoint, streams = dice.choice(speech.ALL), dice.random() < 0.9
+    dice = random.Random(number)
+    began = time.monotonic()
+    endpoint = dice.choice(speech.ALL)
+    streams = dice.random() < 0.9
     quirk = dice.choices([None, "leave", "break", "stall"], [94, 3, 2, 1])[0]
     body = speech.dump(speech.request(endpoint, stream=streams, plan=[number, quirk, dice.uniform(0.1, 0.4)]))
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
@@ -52,7 +54,8 @@ async def one_request(port, number, kills):
         assert expected_for(number).startswith(answer.text.removesuffix("<|im_")), answer
         assert quirk or was_caught, answer
     else:
-        assert (answer.text, answer.finish) == (expected_for(number), "stop"), answer
+        assert answer.text == expected_for(number), answer
+        assert answer.finish == "stop", answer
     return ("explicit error" if answer.error else "complete") + " after a kill" * was_caught
 
 
@@ -75,8 +78,12 @@ async def in_flight(proxy, what):
 
 
 async def soak(streams, requests, folder):
-    proxy, done, levels = await RunningProxy(folder).start(**SETTINGS), Counter(), []
-    process, port, began = psutil.Process(proxy.process.pid), int(proxy.url.rpartition(":")[2]), time.monotonic()
+    proxy = await RunningProxy(folder).start(**SETTINGS)
+    done = Counter()
+    levels = []
+    process = psutil.Process(proxy.process.pid)
+    port = int(proxy.url.rpartition(":")[2])
+    began = time.monotonic()
     kills = []
 
     async def client(numbers):

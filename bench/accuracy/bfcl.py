@@ -70,7 +70,8 @@ class Question:
 
 def draw(count, seed, skip):
     """Any stretch of the list has each category equally often."""
-    dice, columns = random.Random(seed), []
+    dice = random.Random(seed)
+    columns = []
     for category in CATEGORIES:
         truths = (
             {}

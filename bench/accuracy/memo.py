@@ -24,7 +24,8 @@ async def memo_of(engine_url, folder):
     folder.mkdir(parents=True, exist_ok=True)
 
     async def handle(request):
-        body, file = await request.read(), None
+        body = await request.read()
+        file = None
         if request.path == "/v1/chat/completions":
             file = folder / _key(json.loads(body))
         if file and file.exists():
@@ -34,7 +35,9 @@ async def memo_of(engine_url, folder):
             async with session.request(
                 request.method, engine_url + request.path_qs, data=body or None, headers=headers
             ) as answer:
-                status, content_type, text = answer.status, answer.content_type, await answer.text()
+                status = answer.status
+                content_type = answer.content_type
+                text = await answer.text()
             if file:
                 file.write_text(json.dumps([status, content_type, text]))
         return web.Response(status=status, text=text, content_type=content_type)

@@ -37,9 +37,12 @@ async def footprint(driver, paced, folder):
 
 
 async def benchmark(runs, only, names):
-    driver, loads = Driver(), all_loads()
+    driver = Driver()
+    loads = all_loads()
     await driver.start()
-    costs, delays, footprints = defaultdict(list), defaultdict(list), []
+    costs = defaultdict(list)
+    delays = defaultdict(list)
+    footprints = []
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         contenders = [stack.enter_context(running(name, driver.port, Path(folder))) for name in names]
         for contender in contenders:

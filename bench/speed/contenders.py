@@ -64,7 +64,9 @@ class Contender:
 
 @contextlib.contextmanager
 def running(name, engine_port, folder):
-    port, began, log = free_port(), time.monotonic(), folder / f"{name}.log"
+    port = free_port()
+    began = time.monotonic()
+    log = folder / f"{name}.log"
     if name == "nginx":
         (folder / "nginx.conf").write_text(_NGINX.format(folder=folder, engine=engine_port, port=port))
         argv = [shutil.which("nginx"), "-c", folder / "nginx.conf"]
@@ -120,7 +122,8 @@ def running(name, engine_port, folder):
                 time.sleep(0.005)
             contender = Contender(name, psutil.Process(process.pid), port, time.monotonic() - began)
             if name == "TensorZero":
-                contender.prefix, contender.model = "/openai", "tensorzero::model_name::m"
+                contender.prefix = "/openai"
+                contender.model = "tensorzero::model_name::m"
             yield contender
         finally:
             process.kill()

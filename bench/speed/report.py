@@ -14,7 +14,8 @@ def print_table(loads, medians):
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for load in loads:
         shape = load.name.partition(": ")[2] if load.unit == "token" else ""
-        burst, tenfold = figure(f"burst: {shape}"), figure(f"burst 10x: {shape}" if shape else f"{load.name} 10x")
+        burst = figure(f"burst: {shape}")
+        tenfold = figure(f"burst 10x: {shape}" if shape else f"{load.name} 10x")
         is_column = "10x" in load.name or (load.name.startswith("burst") and not load.peers)
         if not is_column and (figure(load.name) or burst):
             own, peer = (medians.get((load.name, name)) for name in ("wiremend", "TensorZero"))

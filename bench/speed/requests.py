@@ -34,7 +34,8 @@ def ratio(work, bare):
 
 
 def row(endpoint, turns):
-    body, cells = speech.dump(agent_request(endpoint, turns)), []
+    body = speech.dump(agent_request(endpoint, turns))
+    cells = []
 
     def start(protocol, limitations):
         exchange = Exchange(APIS[endpoint], parse_request(body), body)

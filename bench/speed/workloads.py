@@ -14,7 +14,8 @@ THOUGHTS = [f"{PROSE[n % 3]} {n}" for n in range(20_000)]  # reasoning that repe
 CODE = ["```", "tsx", "\n", "<Row", " key={", "items[", "i]", "}>", " {a <", " b}", "</", "Row>", "\n```\n"]
 NON_LATIN = ["今天", "的天气", "很好", "。", " Привет", " мир", " مرحبا", "😀", " こんにちは"]
 TOOLS = {"write": {"text": "string"}}
-GATEWAYS, TRANSLATORS = ("nginx", "TensorZero"), ("LiteLLM",)
+GATEWAYS = ("nginx", "TensorZero")
+TRANSLATORS = ("LiteLLM",)
 TRANSLATED = "translated-qwen3"  # a rule sends this model to the chat endpoint
 GRAMMARS = {
     "json": "hermes",

@@ -10,7 +10,7 @@ KEY_VARIABLE = "WIREMEND_AGENT_KEY"
 
 
 @dataclass(frozen=True)
-class Launch:
+class AgentRow:
     title: str
     install: str
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -19,18 +19,18 @@ class Launch:
     files: Mapping[str, object] = field(default_factory=dict)  # in the scratch folder: text, or else JSON
 
 
-LAUNCHES = {
-    "claude": Launch("Claude Code", "npm install -g @anthropic-ai/claude-code"),
-    "codex": Launch("Codex", "npm install -g @openai/codex"),
-    "opencode": Launch("opencode", "npm install -g opencode-ai"),
-    "kilo": Launch("Kilo", "npm install -g @kilocode/cli"),
-    "gemini": Launch(
+AGENT_ROWS = {
+    "claude": AgentRow("Claude Code", "npm install -g @anthropic-ai/claude-code"),
+    "codex": AgentRow("Codex", "npm install -g @openai/codex"),
+    "opencode": AgentRow("opencode", "npm install -g opencode-ai"),
+    "kilo": AgentRow("Kilo", "npm install -g @kilocode/cli"),
+    "gemini": AgentRow(
         "Gemini CLI",
         "npm install -g @google/gemini-cli",
         environment={"GOOGLE_GEMINI_BASE_URL": "$url", "GEMINI_API_KEY": "$key", "GEMINI_MODEL": "$model"},
         unset=("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_GCA", "GEMINI_CLI_CUSTOM_HEADERS"),
     ),
-    "qwen": Launch(
+    "qwen": AgentRow(
         "Qwen Code",
         "npm install -g @qwen-code/qwen-code",
         environment={
@@ -42,7 +42,7 @@ LAUNCHES = {
         arguments=("--auth-type=openai", "--model=$model", "--openai-base-url=$url/v1"),
         files={"settings.json": {"model": {"generationConfig": {"contextWindowSize": "$context"}}}},
     ),
-    "copilot": Launch(
+    "copilot": AgentRow(
         "Copilot CLI",
         "npm install -g @github/copilot",
         environment={
@@ -56,7 +56,7 @@ LAUNCHES = {
         },
         unset=("COPILOT_PROVIDER_BEARER_TOKEN", "COPILOT_PROVIDER_WIRE_MODEL", "COPILOT_PROVIDER_MODEL_ID"),
     ),
-    "aider": Launch(
+    "aider": AgentRow(
         "aider",
         "uv tool install --python 3.12 aider-chat",
         # The user's `.env` files beat the environment, and the one that is named here beats those.
@@ -121,5 +121,5 @@ SNIPPETS: dict[str, tuple[str, object]] = {
     "ollama": ("In Python", 'client = ollama.Client("$url")\nmodel = $json_model'),
 }
 
-AGENT_NAMES = tuple(LAUNCHES)
+AGENT_NAMES = tuple(AGENT_ROWS)
 CLIENT_NAMES = tuple(SNIPPETS)

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from proxy import system
-from proxy.agents.catalog import LAUNCHES
+from proxy.agents.catalog import AGENT_ROWS
 from proxy.agents.openings import Opening
 from proxy.agents.setups import Endpoint, Invocation, set_up
 from proxy.backends.registry import BACKENDS
@@ -38,9 +38,9 @@ async def run_agent(
     name: str, arguments: list[str], model: str | None, path: Path | None, load: Callable[[], Settings]
 ) -> int:
     """Return the agent's exit status. Raises ConfigError."""
-    launch = LAUNCHES[name]
+    row = AGENT_ROWS[name]
     if (program := shutil.which(name)) is None:
-        _say(f"{launch.title} is not on the PATH. Install it with: {launch.install}")
+        _say(f"{row.title} is not on the PATH. Install it with: {row.install}")
         return _NOT_FOUND
     settings = load()
     descriptor, log_path = tempfile.mkstemp(prefix="wiremend-", suffix=".log")
@@ -52,9 +52,7 @@ async def run_agent(
         _say(f"wiremend is at {server.url} (inspector: /_wiremend/ui). Its log is {log_path}.")
         endpoint = await _find_endpoint(server, name, model, next(iter(settings.client_keys), "unused"))
         if not system.is_safe_argument(program, endpoint.model):
-            raise ConfigError(
-                f"The model's name can't be passed to {launch.title}. Give it another with a rename rule."
-            )
+            raise ConfigError(f"The model's name can't be passed to {row.title}. Give it another with a rename rule.")
         server.gateway.agents_model = endpoint.model
         with tempfile.TemporaryDirectory(prefix="wiremend-") as scratch:
             given = Invocation(arguments, _inherited_environment(settings))
@@ -80,7 +78,8 @@ async def _run(program: str, invocation: Invocation) -> int:
 
 
 async def _find_endpoint(server: Listening, name: str, model: str | None, key: str) -> Endpoint:
-    routing, session = server.gateway.routing, server.gateway.services.upstream.unpooled
+    routing = server.gateway.routing
+    session = server.gateway.services.upstream.unpooled
     try:
         if routing.default and routing.default.engine and not model:
             _say(f"Starting the engine for {routing.default.engine.name}.")
@@ -91,7 +90,8 @@ async def _find_endpoint(server: Listening, name: str, model: str | None, key: s
             model = choose_model(listed, "--model-name", may_take_first=not routing.settings.is_found)
         route = routing.route(model)
         async with routing.lease(route.target):
-            target, served = route.target, route.rename or model
+            target = route.target
+            served = route.rename or model
             headers = {"Authorization": f"Bearer {target.key}"} if target.key else {}
             prober = Prober(session, await target.base_url(), headers, target.options)
             described = await describe(prober, await identify(prober, served), served, is_local=True)
@@ -105,7 +105,7 @@ async def _find_endpoint(server: Listening, name: str, model: str | None, key: s
             f"The engine could not be asked about its model: {error}. A key goes in WIREMEND_UPSTREAM_KEY."
         ) from None
     about_context = f"with a context of {size} tokens" if size else "whose context size is unknown"
-    _say(f"{LAUNCHES[name].title} will use {model}, {about_context}.")
+    _say(f"{AGENT_ROWS[name].title} will use {model}, {about_context}.")
     if described.identity.warning:
         _say(described.identity.warning)
     if name in AGENTS and (warning := AGENTS[name].too_small(size, can_grow=described.engine.growth is not None)):

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from proxy.agents.catalog import KEY_VARIABLE, LAUNCHES, Launch
+from proxy.agents.catalog import AGENT_ROWS, KEY_VARIABLE, AgentRow
 from proxy.agents.filling import filled_file, filled_text
 from proxy.agents.gemini_home import make_home
 from proxy.config.loader import ConfigError
@@ -104,21 +104,21 @@ def _opencode(variable: str, to: Endpoint, given: Invocation, scratch: Path) -> 
     return Invocation(given.arguments, {**given.environment, **variables})
 
 
-def _from_row(launch: Launch, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
+def _from_row(row: AgentRow, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     context = to.context_size or _ASSUMED_CONTEXT
     values: dict[str, object] = {"url": to.url, "key": to.key, "model": to.model, "scratch": str(scratch)}
     values |= {"context": context, "output": to.output_limit}
-    for name, content in launch.files.items():
+    for name, content in row.files.items():
         (scratch / name).write_text(filled_file(content, values), "utf-8")
-    environment = {name: value for name, value in given.environment.items() if name not in launch.unset}
-    environment |= {name: filled_text(value, values) for name, value in launch.environment.items()}
-    return Invocation([*(filled_text(word, values) for word in launch.arguments), *given.arguments], environment)
+    environment = {name: value for name, value in given.environment.items() if name not in row.unset}
+    environment |= {name: filled_text(value, values) for name, value in row.environment.items()}
+    return Invocation([*(filled_text(word, values) for word in row.arguments), *given.arguments], environment)
 
 
 def _gemini(to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     users_home = Path(given.environment.get("GEMINI_CLI_HOME") or Path.home())
     home = make_home(users_home, (to.context_size or _ASSUMED_CONTEXT) - to.output_limit)
-    arguments, environment = _from_row(LAUNCHES["gemini"], to, given, scratch)
+    arguments, environment = _from_row(AGENT_ROWS["gemini"], to, given, scratch)
     return Invocation(arguments, {**environment, "GEMINI_CLI_HOME": str(home)})
 
 
@@ -135,4 +135,4 @@ _OWN_SETUPS: dict[str, Callable[[Endpoint, Invocation, Path], Invocation]] = {
 def set_up(name: str, to: Endpoint, given: Invocation, scratch: Path) -> Invocation:
     if name in _OWN_SETUPS:
         return _OWN_SETUPS[name](to, given, scratch)
-    return _from_row(LAUNCHES[name], to, given, scratch)
+    return _from_row(AGENT_ROWS[name], to, given, scratch)

@@ -67,7 +67,8 @@ def unsent_part(text: str, content: str, thoughts: str) -> list[Piece] | None:
             closer = _CLOSER.search(rest)
             if closer is None:
                 return [Reasoning(rest)]
-            pieces, text = [Reasoning(rest[: closer.start()])], rest[closer.end() :].lstrip("\n")
+            pieces = [Reasoning(rest[: closer.start()])]
+            text = rest[closer.end() :].lstrip("\n")
     unsent = _after(text, content)
     return None if unsent is None else [*pieces, Text(unsent)]
 
@@ -76,7 +77,8 @@ def _after(text: str, sent: str) -> str | None:
     """Return what follows `sent`. The engine trims white space from deltas, but not from its error."""
     if text.startswith(sent):
         return text[len(sent) :]
-    core, text = sent.strip(), text.lstrip()
+    core = sent.strip()
+    text = text.lstrip()
     if not text.startswith(core):
         return None
     return text[len(core) :].removeprefix(sent[len(sent.rstrip()) :])

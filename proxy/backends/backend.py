@@ -119,7 +119,8 @@ class Backend:
     def prefilled(self, chat: JsonObject, prefill: Prefill) -> JsonObject:
         *earlier, last = chat["messages"]
         if last.get("role") != "assistant":
-            earlier, last = chat["messages"], {"role": "assistant"}
+            earlier = chat["messages"]
+            last = {"role": "assistant"}
         last = last | {"content": extended(last.get("content"), prefill.content)}
         if prefill.reasoning:
             last["reasoning_content"] = prefill.reasoning

@@ -74,7 +74,8 @@ def load_settings(path: Path | None, overrides: Mapping[str, Any] | None = None)
 def _read(path: Path) -> tuple[yaml.Node | None, dict[str, Any]]:
     try:
         data = path.read_bytes()
-        root, values = yaml.compose(data, yaml.SafeLoader), yaml.safe_load(data)
+        root = yaml.compose(data, yaml.SafeLoader)
+        values = yaml.safe_load(data)
     except OSError as error:
         raise ConfigError(f"{path}: {error.strerror}") from None
     except yaml.MarkedYAMLError as error:
@@ -114,7 +115,8 @@ def _without_blanks(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _repeated_keys(root: yaml.Node | None) -> Iterator[yaml.Node]:
-    pending, seen = [root], set()
+    pending = [root]
+    seen = set()
     while pending:
         node = pending.pop()
         if id(node) in seen:

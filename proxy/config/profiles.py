@@ -73,7 +73,8 @@ def _discovered_tokens(catalog: Catalog, family: Family, info: ModelInfo) -> tup
     """Sort the model's special tokens into ends, residue and turn headers. Those of a format are none of these."""
     if not (info.special or info.declared_ends):
         return set(), set(), set()
-    owned, known = owned_markup(catalog), {*family.strip, *family.wrappers, *family.header, *family.stop}
+    owned = owned_markup(catalog)
+    known = {*family.strip, *family.wrappers, *family.header, *family.stop}
     declared = info.declared_ends - known
     others = {token for token in info.special - known - declared if token not in owned and len(token) > 2}
     ends = declared | (others & {info.turn_end(), *WELL_KNOWN_ENDS})

@@ -76,7 +76,8 @@ class RecordingExchange(Exchange):
         return self._step("begin", status, b"", lambda: Exchange.begin(self, status))
 
     def feed(self, data: bytes) -> bytes:
-        attempt, sent = self._attempt(), []
+        attempt = self._attempt()
+        sent = []
         for event in _EVENTS[attempt.request.api.style].findall(data) if attempt.is_streaming else [data]:
             if self.step is attempt:
                 sent.append(self._step("feed", None, event, lambda: Exchange.feed(self, event)))  # noqa: B023
@@ -141,7 +142,9 @@ class RecordingExchange(Exchange):
     def _step(self, action: str, argument: Any, engine: bytes, act: Callable[[], bytes]) -> bytes:
         if self._is_inside_step:
             return act()
-        before, was_done, self._is_inside_step = dict(self.tally), self.is_done, True
+        before = dict(self.tally)
+        was_done = self.is_done
+        self._is_inside_step = True
         try:
             sent = act()
         finally:

@@ -81,7 +81,7 @@ async def run_checks(trials: Trials, answers: dict[Api, Trial]) -> AsyncIterator
         "Call ids and arguments",
         {CHAT: native},
         {Repair.TOOL_CALLS, Repair.ARGUMENTS},
-        "The engine made no call itself." * (not native.has_native_call),
+        "" if native.has_native_call else "The engine made no call itself.",
     )
     yield await _cut_call(trials, markup, native, forced)
     yield _judge(
@@ -102,7 +102,8 @@ async def _bad_request(trials: Trials, check: str, text: bytes) -> Finding:
 
 
 def _markers(trial: Trial, trials: Trials) -> Finding:
-    check, dialect = "Leaked markers", trials.profile.dialect
+    check = "Leaked markers"
+    dialect = trials.profile.dialect
     if trial.failure:
         return Finding(check, Verdict.NOT_MENDABLE, f"The answer failed: {trial.failure.message[:200]}")
     if left := list(dict.fromkeys(_LOOKS_LIKE_A_TOKEN.findall(trial.got.content))):
@@ -110,7 +111,7 @@ def _markers(trial: Trial, trials: Trials) -> Finding:
         return Finding(check, Verdict.NOT_MENDABLE, f"{' '.join(left)} leaks, and needs a rule.", rule)
     if trial.repairs & {Repair.MARKERS, Repair.END_OF_TURN}:
         known = dict.fromkeys((*dialect.stop, *dialect.likely_stop, *dialect.strip, *dialect.header))
-        runs_on = ", and the engine runs on past it" * (Repair.END_OF_TURN in trial.repairs)
+        runs_on = ", and the engine runs on past it" if Repair.END_OF_TURN in trial.repairs else ""
         return Finding(
             check, Verdict.MENDED, f"{' '.join(token for token in known if token in trial.heard)} leaks{runs_on}."
         )

@@ -77,5 +77,6 @@ async def _diagnose(
     progress("Trying each agent's request")
     size = described.usable_context(rule.max_context)
     agents = [await check_agent(agent, trials, size) for agent in AGENTS.values()]
-    name, endpoints = f"{identity.kind} {identity.version}".strip(), [api.path for api in answers]
+    name = f"{identity.kind} {identity.version}".strip()
+    endpoints = [api.path for api in answers]
     return Diagnosis(name, model, profile.family, list(profile.dialect.stop), endpoints, size, findings, agents)

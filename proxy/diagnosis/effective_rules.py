@@ -11,13 +11,15 @@ from proxy.repairs.names import Repair
 
 def effective_rules(settings: Settings, model: str) -> str:
     """A running engine may add to these, through discovery."""
-    rule, catalog = settings.rule_for(model), catalog_of(settings)
+    rule = settings.rule_for(model)
+    catalog = catalog_of(settings)
     try:
         info = read_model_info(rule.tokenizer) if rule.tokenizer else None
     except (OSError, ValueError) as error:
         raise ConfigError(f"tokenizer: {error}") from None
     profile = build_profile(catalog, rule, model, info, settings.limits)
-    dialect, place = profile.dialect, rule if rule.names_engine else settings
+    dialect = profile.dialect
+    place = rule if rule.names_engine else settings
     rules = {
         "model": model,
         "rule": None if rule is NO_RULE else f"models[{settings.models.index(rule)}]",

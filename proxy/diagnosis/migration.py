@@ -54,7 +54,9 @@ def _from_version_1(capture: JsonObject) -> JsonObject:
 
 def _steps_for(old: JsonObject) -> list[JsonObject]:
     """A `begin` that repeats one is passed over in a replay."""
-    action, argument, data = old["action"], old["argument"], old["engine"]
+    action = old["action"]
+    argument = old["argument"]
+    data = old["engine"]
     match action:
         case "feed" | "close":
             return [_step("begin", 200), _step(action, argument, data)]

@@ -41,7 +41,8 @@ def read_response(api: Api, request: RequestInfo, status: int, body: bytes) -> R
     if status >= 300:
         text = body.decode(errors="replace")
         return Reading(error=errors.read_error(codec.object_in(text) or text).message)
-    reading, calls = Reading(), dict[object, Call]()
+    reading = Reading()
+    calls = dict[object, Call]()
     texts: dict[type, list[str]] = {Text: [], Reasoning: []}
     for piece in _pieces(api, request, body):
         reading.choices = max(reading.choices, piece.choice + 1)

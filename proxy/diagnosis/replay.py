@@ -62,14 +62,19 @@ def replay_file(data: bytes, hints: Hints, settings: Settings) -> Replay:
         return _replay_capture(data)
     status = 200
     while head := _HTTP_HEAD.match(data):  # from `curl -i`
-        status, data = int(head[1]), data[head.end() :]
-    api, request = _endpoint(data, hints), _request(data, hints)
+        status = int(head[1])
+        data = data[head.end() :]
+    api = _endpoint(data, hints)
+    request = _request(data, hints)
     exchange = RecordingExchange(api, request, codec.dumps(request), largest=1 << 40)
     info = exchange.request
     profile = build_profile(catalog_of(settings), settings.rule_for(info.model), info.model, None, settings.limits)
     exchange.start(replace(profile, retries=0, off=profile.off | REQUEST_REPAIRS), EngineInfo())
     while exchange.step:  # there is no engine to ask again, so it says the same
-        play(exchange, status, data) if isinstance(exchange.step, Attempt) else exchange.answer_question({})
+        if isinstance(exchange.step, Attempt):
+            play(exchange, status, data)
+        else:
+            exchange.answer_question({})
     notes = [f"Read as {api.path} for the model {info.model!r}, of family {profile.family or 'unknown'}."]
     if not (info.tools or info.raw):
         notes.append(

@@ -15,7 +15,8 @@ from proxy.wire.codec import JsonObject
 
 
 def print_replay(replay: Replay, stream: TextIO, *, with_events: bool) -> None:
-    console, shown = Console(file=stream, highlight=False, soft_wrap=True), transcript(replay.exchange)
+    console = Console(file=stream, highlight=False, soft_wrap=True)
+    shown = transcript(replay.exchange)
     for note in replay.notes:
         console.print(Text(printable(note), "dim"))
     for number, attempt in enumerate(shown["attempts"], 1):
@@ -49,13 +50,18 @@ def _marked(segments: list[JsonObject]) -> Text:
     text = Text()
     for segment in segments:
         words = printable(segment["text"], "\n\t")
-        text.append(f"⟦{segment['repair']}: {words}⟧", "yellow") if segment["repair"] else text.append(words)
+        if segment["repair"]:
+            text.append(f"⟦{segment['repair']}: {words}⟧", "yellow")
+        else:
+            text.append(words)
     return text
 
 
 def _changes(steps: list[Step]) -> Iterator[tuple[str, bytes, bytes, list[str]]]:
     """Events that were held back belong with the event that releases them."""
-    first, last, engine = 1, 0, list[bytes]()
+    first = 1
+    last = 0
+    engine = list[bytes]()
     repairs: dict[str, None] = {}
     for step in steps:
         last += bool(step.engine)
@@ -69,4 +75,6 @@ def _changes(steps: list[Step]) -> Iterator[tuple[str, bytes, bytes, list[str]]]
                     step.client,
                     list(repairs),
                 )
-            first, engine, repairs = last + 1, [], {}
+            first = last + 1
+            engine = []
+            repairs = {}

@@ -30,7 +30,9 @@ _previews: WeakKeyDictionary[RecordingExchange, JsonObject] = WeakKeyDictionary(
 
 
 def transcript(exchange: RecordingExchange) -> JsonObject:
-    api, body, failure = exchange.api, exchange.request.body, exchange.reply.failure
+    api = exchange.api
+    body = exchange.request.body
+    failure = exchange.reply.failure
     offsets: dict[tuple[int, str], int] = {}
     return {
         "is_done": exchange.is_done,
@@ -107,7 +109,8 @@ def _tool_name(tool: JsonObject) -> str:
 def _attempt(
     exchange: RecordingExchange, number: int, recorded: RecordedAttempt, offsets: dict[tuple[int, str], int]
 ) -> JsonObject:
-    attempt, sent = recorded.attempt, recorded.attempt.request
+    attempt = recorded.attempt
+    sent = recorded.attempt.request
     body = b"".join(step.engine for step in exchange.steps if step.attempt == number)
     reading = read_response(
         exchange.reply.api if attempt.is_native else sent.api, exchange.request, attempt.status, body
@@ -165,7 +168,8 @@ def _segments(text: str, spans: list[Span]) -> list[JsonObject]:
     segments: list[JsonObject] = []
     at = 0
     for span in sorted(spans, key=lambda span: span.start):
-        start, end = max(at, span.start), min(len(text), span.end)
+        start = max(at, span.start)
+        end = min(len(text), span.end)
         if start >= end:
             continue
         if start == at and segments and segments[-1]["repair"] == span.repair:
@@ -195,7 +199,9 @@ def _message(message: JsonObject) -> JsonObject:
 def _text(content: Any) -> str:
     if isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content):
         return "\n\n".join(as_text(part.get("text")) or f"[{part['type']}]" for part in content)
-    return content if isinstance(content, str) else "" if content is None else codec.dumps_text(content)
+    if content is None:
+        return ""
+    return content if isinstance(content, str) else codec.dumps_text(content)
 
 
 def _beginning(text: str) -> str:

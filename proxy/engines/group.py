@@ -27,10 +27,12 @@ class Group:
 
     def advance(self) -> bool:
         """Do what the present state allows, and tell whether anything has changed."""
-        queue, before = self._queue, (self._active, len(self._queue))
+        queue = self._queue
+        before = (self._active, len(self._queue))
         while queue and queue[0][1].cancelled():
             queue.popleft()
-        wanted, active = queue[0][0] if queue else None, self._active
+        wanted = queue[0][0] if queue else None
+        active = self._active
         if active and not active.leases:
             if active is not wanted and (wanted or active.is_retired or active.is_idle):
                 active.stop()
@@ -42,7 +44,9 @@ class Group:
 
     def _admit(self, engine: ManagedEngine) -> None:
         """A switch costs a model load, so it serves all who wait for that engine."""
-        self._active, waiting, self._queue = engine, self._queue, deque()
+        self._active = engine
+        waiting = self._queue
+        self._queue = deque()
         for wanted, granted in waiting:
             if wanted is not engine:
                 self._queue.append((wanted, granted))

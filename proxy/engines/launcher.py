@@ -76,12 +76,14 @@ async def launch(order: Order, session: aiohttp.ClientSession) -> Running:
 
     spec = order.spec
     check_installed(spec)
-    weights, model = Weights(spec.model or ""), None
+    weights = Weights(spec.model or "")
+    model = None
     if needs_gguf(spec):
         weights, model = await asyncio.to_thread(_inspect, *await _gguf_files(weights.model, order))
     with tempfile.TemporaryDirectory(prefix="wiremend-") as scratch:
         port = _free_port()
-        plan, url = build_launch(order, port, weights, Path(scratch)), f"http://127.0.0.1:{port}"
+        plan = build_launch(order, port, weights, Path(scratch))
+        url = f"http://127.0.0.1:{port}"
         child = await Child.start(plan.argv, plan.env, spec.stop_timeout)
         sizes = [int(size) for size in re.findall(r"--n_ctx[ =](\d+)", " ".join(plan.argv))]
         running = Running(
@@ -113,7 +115,8 @@ def has_nvidia_gpu() -> bool:
 
 
 async def _until_ready(running: Running, order: Order) -> None:
-    child, spec = running.child, order.spec
+    child = running.child
+    spec = order.spec
     deadline = asyncio.get_running_loop().time() + spec.start_timeout
     ready = range(200, 300 if spec.health else 500)  # some engines have no /health, and listen only once loaded
     while await running.status(_PROBE_SECONDS) not in ready:

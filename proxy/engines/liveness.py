@@ -26,9 +26,11 @@ class Liveness:
 
     def judge(self, *, is_healthy: bool) -> str | None:
         """Return what shows that the engine hangs, if anything does."""
-        now, cpu_seconds = time.monotonic(), self._used_cpu()
+        now = time.monotonic()
+        cpu_seconds = self._used_cpu()
         is_busy = cpu_seconds - self._cpu_seconds > max(_BUSY * (now - self._sampled_at), 0.025)
-        self._sampled_at, self._cpu_seconds = now, cpu_seconds
+        self._sampled_at = now
+        self._cpu_seconds = cpu_seconds
         if is_busy if self.waiting else is_healthy:
             self._alive_at = now
         if now - self._alive_at <= self._timeout:

@@ -15,7 +15,8 @@ from proxy.wire.failure import Failure, engine_failure
 State = Literal["stopped", "starting", "ready", "failed"]
 Launcher = Callable[[Order], Awaitable[Running]]
 
-_FIRST_BACK_OFF, _LONGEST_BACK_OFF = 0.25, 30.0
+_FIRST_BACK_OFF = 0.25
+_LONGEST_BACK_OFF = 30.0
 _STABLE_AFTER = 10.0  # an engine that was ready for this long is in no crash loop
 
 log = logging.getLogger("wiremend")
@@ -95,7 +96,9 @@ class ManagedEngine:
             await asyncio.wait([self._life])
 
     def _enter(self, state: State, running: Running | None = None) -> None:
-        self.state, self.state_since, self.running = state, time.time(), running
+        self.state = state
+        self.state_since = time.time()
+        self.running = running
 
     def _ended(self, _: object) -> None:
         self._life = None

@@ -113,7 +113,8 @@ def check_installed(spec: EngineSpec) -> None:
 
 
 def build_launch(order: Order, port: int, weights: Weights, scratch: Path) -> Launch:
-    spec, preset = order.spec, preset_of(order.spec)
+    spec = order.spec
+    preset = preset_of(order.spec)
     env = order.inherited_environment() | {"PATH": _search_path(spec), "PYTHONUNBUFFERED": "1"}
     if order.key and preset in _KEY_VARIABLES:
         env[_KEY_VARIABLES[preset]] = order.key
@@ -130,7 +131,9 @@ def build_launch(order: Order, port: int, weights: Weights, scratch: Path) -> La
 
 
 def _command(spec: EngineSpec, weights: Weights) -> list[str]:
-    model, on_gpu, address = weights.model, spec.gpu != "none", ["--host", "127.0.0.1", "--port", "${PORT}"]
+    model = weights.model
+    on_gpu = spec.gpu != "none"
+    address = ["--host", "127.0.0.1", "--port", "${PORT}"]
     declared_end = weights.end_token_id is not None and f"tokenizer.ggml.eot_token_id=int:{weights.end_token_id}"
     match preset_of(spec):
         case "llama-cpp-python":
@@ -157,7 +160,8 @@ def _ollama_setup(spec: EngineSpec, weights: Weights, scratch: Path) -> list[lis
     if not needs_gguf(spec):
         return [["ollama", "show", weights.model], ["ollama", "pull", weights.model]] if weights.model else []
     first = Path(weights.model).absolute()
-    stem, is_split = SHARD.sub("", first.name), SHARD.search(first.name)
+    stem = SHARD.sub("", first.name)
+    is_split = SHARD.search(first.name)
     shards = sorted(it for it in first.parent.iterdir() if SHARD.sub("", it.name) == stem) if is_split else [first]
     (scratch / "Modelfile").write_text(
         "".join(f'FROM "{file}"\n' for file in filter(None, (*shards, weights.projector))), "utf-8"

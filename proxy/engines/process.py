@@ -48,7 +48,8 @@ class Child:
 
     def has_logged_progress(self) -> bool:
         """Tell whether it has since the last call."""
-        has_logged, self._has_logged_progress = self._has_logged_progress, False
+        has_logged = self._has_logged_progress
+        self._has_logged_progress = False
         return has_logged
 
     async def stop(self) -> None:

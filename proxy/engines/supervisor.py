@@ -24,7 +24,8 @@ class Supervisor:
 
         A new engine waits until those are gone, since it probably needs their GPU.
         """
-        before, wanted = self.engines, {order.identity: order for order in orders}
+        before = self.engines
+        wanted = {order.identity: order for order in orders}
         for key in before.keys() - wanted.keys():
             before[key].is_retired = True
             if first_start := self._first_starts.get(before[key]):
@@ -62,7 +63,8 @@ class Supervisor:
         await asyncio.gather(*(engine.close() for engine in list(self._groups)))
 
     def _add(self, order: Order) -> ManagedEngine:
-        engine, name = ManagedEngine(order, self._launch, self._advance, self._on_restart), order.spec.group
+        engine = ManagedEngine(order, self._launch, self._advance, self._on_restart)
+        name = order.spec.group
         engine.predecessors = {other for other in self._groups if other.is_retired}
         shared = (group for other, group in self._groups.items() if name and other.spec.group == name)
         self._groups[engine] = next(shared, None) or Group()

@@ -125,7 +125,8 @@ class Attempt:
 
     def stop(self, failure: Failure, ending: Ending = Ending.FAILED) -> None:
         if self.ending is None:
-            self.failure, self.ending = failure, ending
+            self.failure = failure
+            self.ending = ending
 
     def outcome(self, adjustments: Adjustments) -> Outcome:
         assert self.ending
@@ -147,7 +148,8 @@ class Attempt:
 
     def _read(self, events: list[Event]) -> Batch:
         """Return the last pieces, unless the response has ended."""
-        answer, pieces = self.answer, []
+        answer = self.answer
+        pieces = []
         for event in events:
             if event.faults:
                 self._note_faults(event)
@@ -182,13 +184,15 @@ class Attempt:
             for piece in pieces:  # their event says that the answer is over, which the error will
                 piece.verbatim = False
         else:
-            self.ending, self.terminator = Ending.WHOLE, last.event if self._reply else None
+            self.ending = Ending.WHOLE
+            self.terminator = last.event if self._reply else None
 
     def _read_signal(self, event: Event) -> None:
         if event.value is Signal.DONE:
             if self.answer.turns and self.request.api.style is Style.SSE:  # else the end of the body tells
                 is_own = self._reply is not None and self._reply.api.ends_in_done
-                self.ending, self.terminator = Ending.WHOLE, event if is_own else None
+                self.ending = Ending.WHOLE
+                self.terminator = event if is_own else None
         elif event.value is Signal.UNREADABLE and self.context.allows(Repair.JSON):
             raise engine_failure("unreadable_event", "The engine sent something that is not JSON and cannot be mended.")
         elif event.raw and self._reply and self.context.request.stream:

@@ -175,6 +175,7 @@ class Exchange:
         return sent + self.reply.take()
 
     def _end_with(self, failure: Failure) -> bytes:
-        self.step, self.is_done = None, True
+        self.step = None
+        self.is_done = True
         self.reply.fail(failure, [])
         return self.reply.take()

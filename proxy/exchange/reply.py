@@ -21,6 +21,8 @@ class Whole:
 
 
 class Reply:
+    """What goes to the client: a stream of events, or one whole response."""
+
     def __init__(self, api: Api, context: Context) -> None:
         self.api = api
         self.encoder = api.encoder(context)
@@ -32,7 +34,8 @@ class Reply:
         self._streams = context.request.stream
 
     def switch(self, api: Api) -> None:
-        self.api, self.encoder = api, api.encoder(self._context)
+        self.api = api
+        self.encoder = api.encoder(self._context)
 
     def take(self) -> bytes:
         """Return what has been written to the stream since the last call."""
@@ -72,7 +75,9 @@ class Reply:
         self, failure: Failure, held: list[Batch], event: Event | None = None, refusal: Whole | None = None
     ) -> None:
         """End in an error, after the text so far. `event` or `refusal` is the engine's, in the client's protocol."""
-        self.failure, api, context = failure, self.api, self._context
+        self.failure = failure
+        api = self.api
+        context = self._context
         for batch in held if self._streams else ():
             self.encoder.write(batch)
         if not (self._streams and (self.has_begun or self.encoder.events or event)):

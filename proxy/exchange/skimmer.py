@@ -6,7 +6,7 @@ each text, and the encoder has written the event that later ones are copied from
 
 from proxy.exchange.attempt import Attempt
 from proxy.exchange.reply import Reply
-from proxy.repairs.pieces import Skim, Token, text_of
+from proxy.repairs.pieces import FastPath, Token, text_of
 from proxy.wire.events import Style
 from proxy.wire.stencil import Stencil
 
@@ -14,7 +14,7 @@ _MOST_UNUSED = 8  # stencils in a row; then this engine's events differ in more 
 
 
 class Skimmer:
-    __slots__ = ("_attempt", "_drops_emptied", "_incoming", "_outgoing", "_reply", "_skim", "_token", "_unused")
+    __slots__ = ("_attempt", "_drops_emptied", "_fast_path", "_incoming", "_outgoing", "_reply", "_token", "_unused")
 
     def __init__(self, attempt: Attempt, reply: Reply) -> None:
         self._attempt = attempt
@@ -22,7 +22,7 @@ class Skimmer:
         self._incoming: Stencil | None = None
         self._unused = 0
         # These hold until an event is decoded again, which may change anything.
-        self._skim: Skim | None = None
+        self._fast_path: FastPath | None = None
         self._token: Token | None = None  # if it has no event, and so will do for any text
         self._outgoing: Stencil | None = None
         self._drops_emptied = False
@@ -35,8 +35,9 @@ class Skimmer:
 
     def skim(self, data: bytes) -> bytes | None:
         """Take one event that fits the stencil, and return the client's bytes. With None, `feed` must have it."""
-        skim, incoming = self._skim, self._incoming
-        if not (skim and incoming and (text := incoming.read(data))) or (free := skim(text)) is None:
+        fast_path = self._fast_path
+        incoming = self._incoming
+        if not (fast_path and incoming and (text := incoming.read(data))) or (free := fast_path(text)) is None:
             return None
         self._attempt.events += 1
         return data if free is text and self._outgoing is incoming else self._write(data, text, free)
@@ -57,14 +58,16 @@ class Skimmer:
 
     def _write(self, data: bytes, text: str, free: str) -> bytes:
         """The encoder writes the first event of a run. One that lost or gained held text is no model for the rest."""
-        reply, attempt = self._reply, self._attempt
+        reply = self._reply
+        attempt = self._attempt
         if free and self._outgoing:
             return self._outgoing.fill(free, reply.api.style)
         if not free and self._drops_emptied:
             return b""
         self._unused = 0
         attempt.answer.release(self._token or attempt.decode_again(data), free)
-        is_one_event, sent = len(reply.encoder.events) == 1, reply.take()
+        is_one_event = len(reply.encoder.events) == 1
+        sent = reply.take()
         if not free:
             self._drops_emptied = not sent
         elif is_one_event and free is text and not reply.encoder.numbers_events:
@@ -73,10 +76,13 @@ class Skimmer:
 
     def _decode(self, data: bytes) -> bytes:
         token = self._attempt.feed(data)
-        self._skim, self._outgoing, self._drops_emptied = None, None, False
+        self._fast_path = None
+        self._outgoing = None
+        self._drops_emptied = False
         if token and text_of(token) and self._unused <= _MOST_UNUSED:
-            self._skim, self._token = self._attempt.answer.skim_after(token), None if token.event else token
-            if self._skim and not (self._incoming and self._incoming.read(data)):
+            self._fast_path = self._attempt.answer.fast_path_after(token)
+            self._token = None if token.event else token
+            if self._fast_path and not (self._incoming and self._incoming.read(data)):
                 self._incoming = Stencil.around(text_of(token), data)
                 self._unused += self._incoming is not None
         return self._reply.take()
@@ -86,4 +92,5 @@ def _split(data: bytes) -> list[bytes]:
     """Cut after blank lines. Since cuts don't matter, a wrong guess at where events end only costs time."""
     blank_line = b"\r\n\r\n" if b"\r" in data else b"\n\n"
     *events, rest = data.split(blank_line)
-    return [event + blank_line for event in events] + [rest] * bool(rest)
+    parts = [event + blank_line for event in events]
+    return [*parts, rest] if rest else parts

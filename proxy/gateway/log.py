@@ -58,7 +58,8 @@ class Log(logging.Handler):
         self.flush()
 
     def flush(self) -> None:
-        lines, self._lines = self._lines, []
+        lines = self._lines
+        self._lines = []
         if self._queued - self._written > _MOST_UNWRITTEN:
             self.dropped += len(lines)
         elif lines:

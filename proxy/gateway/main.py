@@ -74,7 +74,8 @@ async def listening(
         stack.callback(lines.close)
         stack.push_async_callback(gateway.close)
         gateway.configure(settings)
-        files, sweeper = reloader.Reloader(gateway, path, load), Sweeper(gateway)
+        files = reloader.Reloader(gateway, path, load)
+        sweeper = Sweeper(gateway)
         for step, pause, job in (
             (sweeper.sweep, sweeper.pause, "the sweep"),
             (files.check_file, lambda: reloader.POLL, "the file watch"),

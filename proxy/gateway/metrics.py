@@ -38,8 +38,10 @@ class Metrics:
             buckets=_FIRST_TOKEN_BUCKETS,
             registry=registry,
         )
-        self.requests, self.repairs = cache(requests.labels), cache(repairs.labels)
-        self.errors, self.first_token = cache(errors.labels), cache(first_token.labels)
+        self.requests = cache(requests.labels)
+        self.repairs = cache(repairs.labels)
+        self.errors = cache(errors.labels)
+        self.first_token = cache(first_token.labels)
         prompt_tokens = Counter(
             "wiremend_prompt_tokens",
             "Prompt tokens that were read or cached, where the engine tells them apart.",

@@ -3,21 +3,24 @@
 import time
 from typing import Any
 
-from proxy.gateway.inspector.history import History
+from proxy.gateway.inspector.history import RecentRequests
 from proxy.gateway.log import Log
 from proxy.gateway.metrics import Metrics
 from proxy.gateway.server.context import RequestContext
 
 
 class Reporter:
-    def __init__(self, log: Log, metrics: Metrics, history: History) -> None:
+    def __init__(self, log: Log, metrics: Metrics, history: RecentRequests) -> None:
         self._log = log
         self._metrics = metrics
         self._history = history
 
     def report(self, context: RequestContext) -> None:
-        metrics, request, record = self._metrics, context.request, context.record
-        repairs, seconds = record.repairs(), time.monotonic() - context.began
+        metrics = self._metrics
+        request = context.request
+        record = context.record
+        repairs = record.repairs()
+        seconds = time.monotonic() - context.began
         model = metrics.model_label(record.model, was_served=record.status < 400)
         fields: dict[str, Any] = {
             "method": request.method,
@@ -46,7 +49,8 @@ class Reporter:
             fields["second_tries"] = "failed"
             metrics.useless_turns.inc()
         if failure := record.failure:
-            fields["error"], fields["culprit"] = failure.code[:64], failure.culprit
+            fields["error"] = failure.code[:64]
+            fields["culprit"] = failure.culprit
             metrics.errors(failure.culprit).inc()
         self._log.request(fields)
         if record.endpoint != "other":

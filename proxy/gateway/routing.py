@@ -56,6 +56,8 @@ class Route:
 
 
 class Routing:
+    """The rules and engines of one reading of the settings."""
+
     def __init__(self, settings: Settings, supervisor: Supervisor) -> None:
         """Raises ConfigError, and then has changed nothing."""
         self.settings = settings

@@ -193,14 +193,15 @@ class BlockEncoder(Encoder):
         self._write_delta(block, piece.block, piece.text, piece.event)
 
     def _write_emptied(self, piece: Emptied) -> None:
-        block, event = self._of(piece.block), piece.event
+        block = self._of(piece.block)
+        event = piece.event
         if block is None:
             return
         block.was_emptied = True
         if event is None or not self._carries_more(event):
             return
         if block.kind != "call":
-            self._write_text(Text("", 0, event, False, piece.block), block.kind)
+            self._write_text(Text("", 0, event, block=piece.block), block.kind)
         elif block.is_open:
             self._write_delta(block, piece.block, "", event)
 
@@ -233,7 +234,9 @@ class BlockEncoder(Encoder):
             if other.kind != "call" and (other.source is None or (other.kind == "text" and block.source is None)):
                 self._close(other)
         self._unopened.pop(block, None)
-        block.index, block.is_open, self._still_open[block] = len(self._opened), True, None
+        block.index = len(self._opened)
+        block.is_open = True
+        self._still_open[block] = None
         self._opened.append(block)
         self._write_block_start(block, call)
         for event in block.behind_start:

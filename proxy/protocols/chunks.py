@@ -108,7 +108,8 @@ def write_text(event: Event, holder: JsonObject, key: str, pieces: list[Piece], 
         if type(piece) is kind:
             text += piece.text  # type: ignore[union-attr]
     if text != as_text(holder.get(key)):
-        holder[key], event.raw = text, None
+        holder[key] = text
+        event.raw = None
 
 
 def merge(whole: JsonObject, chunk: JsonObject) -> None:

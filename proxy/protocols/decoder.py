@@ -48,7 +48,8 @@ class Decoder(ABC):
     def _mend(self, event: Event, holder: JsonObject, key: str, value: Any, repair: Repair = Repair.ENVELOPE) -> None:
         if (key not in holder or holder[key] != value) and self._context.allows(repair):
             self._context.count(repair)
-            holder[key], event.raw = value, None
+            holder[key] = value
+            event.raw = None
 
     def _renumber(self, event: Event, holder: JsonObject, key: str, value: Any) -> None:
         """Like `_mend`, for a slot that the encoder relies on. With the repair off, only the bytes stay wrong."""
@@ -72,7 +73,7 @@ class Decoder(ABC):
             return Error(engine_failure("aborted", "The engine aborted the answer."))
         if self._has_refused and word == "stop":
             word = "refusal"
-        return Finish(_REASONS.get((word or "").lower()), word, choice, event, True)
+        return Finish(_REASONS.get((word or "").lower()), word, choice, event, verbatim=True)
 
     def _event_type(self, event: Event) -> str:
         """Return the type of an event that should give it both as its SSE name and in its JSON."""

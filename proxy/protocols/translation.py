@@ -130,7 +130,8 @@ class ChatRequest:
 
     def _flush_media(self) -> None:
         if self._result_media:
-            media, self._result_media = self._result_media, []
+            media = self._result_media
+            self._result_media = []
             self.say("user", media)
 
 

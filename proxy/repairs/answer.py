@@ -22,11 +22,11 @@ from proxy.repairs.pieces import (
     CallStart,
     Emptied,
     End,
+    FastPath,
     Finish,
     Piece,
     Reason,
     Reasoning,
-    Skim,
     Text,
     Token,
     Usage,
@@ -59,7 +59,7 @@ class Answer:
         self.reasons: dict[int, Reason] = {}  # of the choices that are finished
         self.held: list[Batch] = []
         self.usage: Usage | None = None
-        self.has_released = False  # any text or call; the first of these is never skimmed
+        self.has_released = False  # any text or call; the first of these never takes the fast path
         self.must_hang_up = False  # every choice has run past its end token, or the reasoning loops
         self._sink = sink
         self._context = context
@@ -96,7 +96,8 @@ class Answer:
 
     def switch(self, vocabulary: Vocabulary, sink: Callable[[Batch], None]) -> None:
         """The engine turns out to answer in another protocol than the path suggests."""
-        self._vocabulary, self._sink = vocabulary, self._sink and sink
+        self._vocabulary = vocabulary
+        self._sink = self._sink and sink
 
     def feed(self, pieces: Batch) -> None:
         piece = pieces[0]
@@ -112,12 +113,12 @@ class Answer:
             batch, {piece.choice for piece in pieces if _says_more(piece)} if self._ending_batches else None
         )
 
-    def skim_after(self, token: Token) -> Skim | None:
+    def fast_path_after(self, token: Token) -> FastPath | None:
         """Return what takes the text of further tokens like this one, for as long as nothing else is fed."""
-        return self.turns[token.choice].skim_after(token) if self._is_flowing else None
+        return self.turns[token.choice].fast_path_after(token) if self._is_flowing else None
 
     def release(self, token: Token, free: str) -> None:
-        """Pass on what skimming this token's text has freed."""
+        """Pass on what the fast path has freed of this token's text."""
         assert self._sink
         self._sink(self.turns[token.choice].release(token, free))
 
@@ -218,7 +219,10 @@ class Answer:
     def _pass_or_hold(self, batch: Batch, talking: set[int] | None) -> None:
         if talking:  # a choice that goes on was not finished; the others were
             for choice in list(self._ending_batches):
-                self._take_back_finish(choice, is_fault=True) if choice in talking else self._finish(choice, None)
+                if choice in talking:
+                    self._take_back_finish(choice, is_fault=True)
+                else:
+                    self._finish(choice, None)
         is_usage = bool(batch) and type(batch[0]) is Usage
         for piece in batch.copy():
             if type(piece) is Finish:
@@ -235,7 +239,9 @@ class Answer:
             if self._held_length > self._context.profile.held_limit + _BATCH_WEIGHT * MAX_CHOICES:
                 raise too_much_held(self._context.profile.held_limit)
             return
-        held, self.held, self._held_length = self.held, [], 0
+        held = self.held
+        self.held = []
+        self._held_length = 0
         for batch in held:
             self.has_released = self.has_released or any(map(_is_content, batch))
             self._sink(batch)
@@ -243,13 +249,14 @@ class Answer:
 
     def _look_at_turns(self) -> bool:
         """Tell whether the answer so far ends in a failed call."""
-        all_run_on, has_failed_call = len(self.turns) >= self._expected, False
+        all_run_on = len(self.turns) >= self._expected
+        has_failed_call = False
         for turn in self.turns.values():
             turn.needs_attention = False
             all_run_on &= turn.runs_on
             if self._may_try_again:
                 has_failed_call |= bool(turn.failed_calls) and not turn.has_calls
-                self.must_hang_up |= turn.repetition.is_looping and not (turn.has_content or turn.calls.count)
+                self.must_hang_up |= turn.repetition.is_looping and not (turn.has_content or turn.has_calls)
         self.must_hang_up |= all_run_on and not self.awaits_terminator
         return has_failed_call
 
@@ -260,7 +267,8 @@ class Answer:
                 first.reason = "length"
             self._remove(finish, batch, is_fault=True)
         else:
-            self._given[choice], self._ending_batches[choice] = finish, batch
+            self._given[choice] = finish
+            self._ending_batches[choice] = batch
 
     def _take_back_finish(self, choice: int, *, is_fault: bool) -> None:
         if batch := self._ending_batches.pop(choice, None):
@@ -285,7 +293,8 @@ class Answer:
             last = next((at for at in range(len(self.held), 0, -1) if self.held[at - 1][0].choice != NO_CHOICE), 0)
             self.held.insert(last, batch)
         else:
-            finish, given.reason = given, reason
+            finish = given
+            given.reason = reason
         self._put_before(finish, batch, released)
         self._name_reason(finish, reason, is_ours=otherwise is not None)
 

@@ -212,7 +212,7 @@ Piece = Text | Reasoning | CallFragment | Call | Emptied | Structure | Logprobs 
 Batch = list[Piece]  # what came of one event
 Token = Text | Reasoning | CallFragment  # what nearly every event is
 # Takes a token's text if that needs no judgement, and returns what is free to go. With None it has taken nothing.
-Skim = Callable[[str], str | None]
+FastPath = Callable[[str], str | None]
 
 
 def text_of(token: Token) -> str:
@@ -222,6 +222,7 @@ def text_of(token: Token) -> str:
 def detach(pieces: list[Piece]) -> None:
     """Cut pieces loose from their events, which an encoder of another protocol can't use."""
     for piece in pieces:
-        piece.event, piece.verbatim = None, False
+        piece.event = None
+        piece.verbatim = False
         if type(piece) is CallFragment:
             piece.source = None

@@ -29,7 +29,8 @@ class RepetitionWatch:
             for at in range(0, whole, _CHECK_EVERY):
                 self._checked = (self._checked + fresh[at : at + _CHECK_EVERY])[-_REPEATS * _LONGEST_PERIOD :]
                 self.is_looping = self.is_looping or _ends_in_loop(self._checked)
-            self._fresh, self._fresh_length = [fresh[whole:]], len(fresh) - whole
+            self._fresh = [fresh[whole:]]
+            self._fresh_length = len(fresh) - whole
 
 
 def _ends_in_loop(text: str) -> bool:

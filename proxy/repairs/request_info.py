@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import Tools
+from proxy.models.grammars.parse import Tools
 from proxy.repairs.calls.names import nearest_name
 from proxy.repairs.request.prompt_text import prompt_text
 from proxy.wire.codec import JsonObject

@@ -12,12 +12,12 @@ from proxy.repairs.pieces import (
     BlockStart,
     CallFragment,
     Emptied,
+    FastPath,
     Finish,
     Opaque,
     Piece,
     Reason,
     Reasoning,
-    Skim,
     Text,
     Token,
 )
@@ -41,9 +41,9 @@ def _deliver(calls: Calls, context: Context, channel: TextChannel, found: FoundC
         calls.from_markup(found.call, found.ids)
 
 
-def _skim_reasoning(reader: TextReader, repetition: RepetitionWatch, text: str) -> str | None:
+def _feed_plain_reasoning(reader: TextReader, repetition: RepetitionWatch, text: str) -> str | None:
     """A token at which a loop may come to light is not taken, since the answer would have to look at it."""
-    free = None if reader.holding_text or repetition.is_due(text) else reader.skim(text)
+    free = None if reader.holding_text or repetition.is_due(text) else reader.feed_plain(text)
     if free:
         repetition.feed(free)
     return free
@@ -68,7 +68,10 @@ class Turn:
         self.repetition = RepetitionWatch()
         self.calls = Calls(context, ids, self._out)
         echo = None if request.echo is None else "".join(request.echo[choice // request.choices :][:1])
-        self.content = self._reader("raw" if request.raw else "json" if request.wants_json else "chat", echo)
+        if request.raw:
+            self.content = self._reader("raw", echo)
+        else:
+            self.content = self._reader("json" if request.wants_json else "chat", echo)
         self.thoughts: TextReader | None = None  # reads the engine's own reasoning field
 
     @property
@@ -135,8 +138,8 @@ class Turn:
         if type(piece) is Reasoning:
             return self._read_text(piece, self.thoughts or self._begin_thoughts())
         if type(piece) is CallFragment:
-            if (skim := self.calls.skim_for(piece)) and (skimmed := skim(piece.arguments)) is not None:
-                return [self.calls.release(piece, skimmed)]
+            if (fast_path := self.calls.fast_path_for(piece)) and (free := fast_path(piece.arguments)) is not None:
+                return [self.calls.release(piece, free)]
             self._pause()
             self._read_fragment(piece)
             return self._take(piece)
@@ -154,29 +157,30 @@ class Turn:
             return self._take()
         return [piece]
 
-    def skim_after(self, token: Token) -> Skim | None:
+    def fast_path_after(self, token: Token) -> FastPath | None:
         """Return what takes the text of further tokens like this one, which has been fed. `release` must follow."""
         if isinstance(token, CallFragment):
-            return self.calls.skim_for(token)
+            return self.calls.fast_path_for(token)
         reader = self.content if type(token) is Text else self.thoughts
         if reader is None or token.restates or token.block is not reader.block:
             return None
-        return partial(_skim_reasoning, reader, self.repetition) if reader.frees_reasoning else reader.skim
+        return partial(_feed_plain_reasoning, reader, self.repetition) if reader.frees_reasoning else reader.feed_plain
 
     def release(self, token: Token, free: str) -> list[Piece]:
-        """Return what stands for a token whose text was skimmed."""
+        """Return what stands for a token whose text took the fast path."""
         if isinstance(token, CallFragment):
             return [self.calls.release(token, free)]
         if not free or (type(token) is Text and self.content.reasons):
             emptied = Emptied(token.choice, token.event, token.block)
             return [emptied, Reasoning(free, token.choice)] if free else [emptied]
-        return [token if free == token.text else type(token)(free, token.choice, token.event, False, token.block)]
+        return [token if free == token.text else type(token)(free, token.choice, token.event, block=token.block)]
 
     def finish(self, given: Finish | None) -> tuple[list[Piece], Reason]:
         """Release all that is held, and return it with the finish reason that fits."""
         for reader in self._readers():
             reader.settle()
-        state, reason = self.content.state, "stop" if self.has_ended else given and given.reason
+        state = self.content.state
+        reason = "stop" if self.has_ended else given and given.reason
         at_limit = bool(given and given.at_limit and not self.has_ended)
         self.ended_itself = (reason or self._context.profile.missing_finish) in ("stop", "tool_calls") and not at_limit
         natural = self.ended_itself and not state.cut_call
@@ -186,7 +190,9 @@ class Turn:
             return self._take(), reason
         if state.cut_call or self.calls.incomplete or reason == "length":
             return self._take(), "length"
-        return self._take(), "tool_calls" if self.calls.count else "stop" if natural else "length"
+        if self.calls.count:
+            return self._take(), "tool_calls"
+        return self._take(), "stop" if natural else "length"
 
     def abandon(self) -> list[Piece]:
         """Release all that is held, because the response broke off."""
@@ -219,11 +225,12 @@ class Turn:
         if piece.restates and self.has_begun:
             received = reader.received
             text = text[len(received) :] if received is not None and text.startswith(received) else ""
-        free = reader.skim(text)
+        free = reader.feed_plain(text)
         if free is piece.text and piece.block is reader.block and not reader.reasons:
             return [piece]
-        if free is None and self.thoughts is None and reader.skim_opening(text):
-            free, self.needs_attention = text, True
+        if free is None and self.thoughts is None and reader.feed_plain_opening(text):
+            free = text
+            self.needs_attention = True
         if free is None or piece.block is not reader.block:
             return self._read_closely(piece, reader, text if free is None else "", free or "")
         if reader.reasons:
@@ -277,12 +284,14 @@ class Turn:
 
     def _release_waiting(self, *, force: bool = False) -> None:
         """`force` means that another block has begun, so a call with no arguments was not cut."""
-        waiting, self._waiting = self._waiting, []
+        waiting = self._waiting
+        self._waiting = []
         blocked: set[Block | None] = set()
         for piece in waiting:
             assert piece.block
             block = piece.block.parent or piece.block
-            key, reader = self._call_keys.get(block), {"text": self.content, "reasoning": self.thoughts}.get(block.kind)
+            key = self._call_keys.get(block)
+            reader = {"text": self.content, "reasoning": self.thoughts}.get(block.kind)
             must_wait = reader.holding if reader else key is not None and self.calls.is_blank(key)
             if block in blocked or (must_wait and not force):
                 blocked.add(block)
@@ -302,7 +311,8 @@ class Turn:
 
     def _take(self, cause: Text | Reasoning | CallFragment | None = None) -> list[Piece]:
         """Return what has come out. The first piece that is of the kind of `cause` takes over its event."""
-        pieces, self.needs_attention = self._out.copy(), True
+        pieces = self._out.copy()
+        self.needs_attention = True
         if not (pieces or cause):
             return pieces
         self._out.clear()
@@ -313,7 +323,8 @@ class Turn:
                 reader = self.content if type(piece) is Text else self.thoughts
                 piece.block = reader.block if reader else None
                 if heir is None and cause and type(piece) is type(cause):
-                    heir, piece.event = piece, cause.event
+                    heir = piece
+                    piece.event = cause.event
             if type(piece) is Reasoning:
                 self.repetition.feed(piece.text)
         is_emptied = cause is not None and heir is None and (cause.event is not None or type(cause) is not CallFragment)

@@ -37,7 +37,8 @@ class Event:
     def set(self, holder: JsonObject, key: str, value: Any) -> None:
         """Overwrite a slot of an object inside this event. A missing slot counts as null."""
         if holder.get(key) != value:
-            holder[key], self.raw = value, None
+            holder[key] = value
+            self.raw = None
 
     def remove(self, holder: JsonObject, key: str) -> None:
         if key in holder:

@@ -59,7 +59,9 @@ class Framer:
             data = bytes(self._unended) if ends_line else b""
             if ends_line:
                 self._unended.clear()
-        at, length, events = 0, len(data), self._events
+        at = 0
+        length = len(data)
+        events = self._events
         match = self._well_formed if b"\r" in data else self._without_cr
         is_plain = not (codec.may_hold_huge_integer(data) or (self._escapes_separators and _has_separator(data)))
         while at < length:
@@ -89,12 +91,14 @@ class Framer:
         return events
 
     def flush(self) -> list[Event]:
-        line, self._unended = bytes(self._unended), bytearray()
+        line = bytes(self._unended)
+        self._unended = bytearray()
         if line:
             self._line(line.removesuffix(b"\r"), b"\r" if line.endswith(b"\r") else b"")
         if self._raw:
             self._dispatch(misframed=True)
-        events, self._events = self._events, []
+        events = self._events
+        self._events = []
         return events
 
     def _event(self, value: object, raw: bytes, name: str | None) -> Event:
@@ -103,8 +107,11 @@ class Framer:
         return Event(value, raw, name)
 
     def _line(self, line: bytes, end: bytes) -> None:
-        payload, end_before, self._line_end = self._payload, self._line_end, end
-        if payload and payload.unfinished and (self._bare or payload.in_string) and not _NEXT_EVENT.match(line):
+        payload = self._payload
+        end_before = self._line_end
+        self._line_end = end
+        may_go_on = payload and payload.unfinished and (self._bare or payload.in_string)
+        if payload and may_go_on and not _NEXT_EVENT.match(line):
             self._raw += line + end
             self._misframed |= not payload.in_string
             payload.add(end_before + line)
@@ -140,7 +147,8 @@ class Framer:
             self._name = value.strip().decode(errors="replace")
         elif bare or key in (b"data", b"error"):
             if key == b"error":
-                self._name, self._misframed = "error", True
+                self._name = "error"
+                self._misframed = True
                 value = (
                     value if value.lstrip().startswith(b"{") else codec.dumps(value.strip().decode(errors="replace"))
                 )
@@ -155,10 +163,17 @@ class Framer:
             self._payload.values.append(Signal.UNREADABLE)
 
     def _dispatch(self, *, misframed: bool) -> None:
-        raw, payload, name = bytes(self._raw), self._payload, self._name
-        id_lines, self._id_lines = self._id_lines, b""
+        raw = bytes(self._raw)
+        payload = self._payload
+        name = self._name
+        id_lines = self._id_lines
+        self._id_lines = b""
         misframed |= self._misframed
-        self._raw, self._payload, self._name, self._misframed, self._bare = bytearray(), None, None, False, False
+        self._raw = bytearray()
+        self._payload = None
+        self._name = None
+        self._misframed = False
+        self._bare = False
         if payload is None:
             # After an `id`, a block with no data makes OpenAI's Python SDK throw.
             if misframed or name is not None or self._style is Style.NDJSON or self._has_ids:

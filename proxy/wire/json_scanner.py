@@ -66,7 +66,9 @@ class JsonScanner:
         return at == len(text)
 
     def feed(self, text: str) -> str:
-        text, self._partial, at = self._partial + text, "", 0
+        text = self._partial + text
+        self._partial = ""
+        at = 0
         while at < len(text) and not (self.closed or self.broken):
             self.steps += 1
             at = self._string(text, at) if self.in_string else self._structure(text, at)
@@ -112,7 +114,8 @@ class JsonScanner:
         return at + 1
 
     def _string(self, text: str, at: int) -> int:
-        within, character = self._within, text[at]
+        within = self._within
+        character = text[at]
         if within is _Within.STRING:
             run = _HEALTHY_RUN.match(text, at)
         elif within is _Within.PATH or within is _Within.LITERAL_PATH:
@@ -160,7 +163,8 @@ class JsonScanner:
             return at + 1
         spelling = escape[0]
         if escape["half"] and not self._keep_halves:
-            self.mended, spelling = True, "\\ufffd"
+            self.mended = True
+            spelling = "\\ufffd"
         if self._within is _Within.PATH:
             literal = escape[0].replace("\\", "\\\\").replace('"', '\\"')
             self._doubtful.append((spelling, literal))

@@ -40,7 +40,8 @@ class Payload:
                 pass
             else:
                 return
-        text, at = self._escape_model(data.decode(errors="surrogateescape")), 0
+        text = self._escape_model(data.decode(errors="surrogateescape"))
+        at = 0
         while at < len(text):
             at = self._begin(text, at) if self._scanner is None else self._scan(self._scanner, text, at)
 
@@ -89,7 +90,8 @@ class Payload:
         self._count(scanner.steps - steps)
         if scanner.closed or scanner.broken:
             self.values.append(self._parse("".join(self._mended)) if scanner.closed else Signal.UNREADABLE)
-            self._scanner, self._mended = None, []
+            self._scanner = None
+            self._mended = []
             if scanner.mended:
                 self.faults.add("json")
         return len(text) if scanner.broken else at + len(piece) - len(scanner.rest)

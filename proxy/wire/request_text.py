@@ -78,13 +78,15 @@ def _parse_slowly(text: str) -> Any:
     try:
         return codec.loads_text(text)
     except json.JSONDecodeError as error:
-        cause, at = error.msg.removesuffix(" at"), error.pos
+        cause = error.msg.removesuffix(" at")
+        at = error.pos
     except ValueError as error:
         constant = next((found for found in _STRING_OR_CONSTANT.finditer(text) if found[1]), None)
         if constant is None or "is not a JSON value" not in str(error):
             message = f"The request body is JSON past a limit ({error}); nesting may go {MAX_DEPTH} levels deep."
             raise client_failure("invalid_json", message) from None
-        cause, at = str(error), constant.start()
+        cause = str(error)
+        at = constant.start()
     offset = len(text[:at].encode())
     raise client_failure("invalid_json", f"The request body is not valid JSON: {cause} at byte offset {offset}.")
 

@@ -8,7 +8,8 @@ class Stencil:
     __slots__ = ("_after", "_before", "_literal")
 
     def __init__(self, before: bytes, after: bytes) -> None:
-        self._before, self._after = before, after  # each with its quote mark, so that nothing but a string fits
+        self._before = before
+        self._after = after  # each with its quote mark, so that nothing but a string fits
         self._literal = slice(len(before) - 1, 1 - len(after))
 
     @classmethod

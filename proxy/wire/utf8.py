@@ -37,7 +37,8 @@ class CharacterJoiner:
         return whole
 
     def flush(self) -> str:
-        held, self.held = self.held, ""
+        held = self.held
+        self.held = ""
         return _to_bytes(held).decode(errors="replace")
 
 

@@ -31,7 +31,8 @@ def script(engine, *steps):
         if request.path != "/v1/chat/completions":
             return web.json_response({"detail": "Not Found"}, status=404)
         if steps[0] is OVERFLOW and "summar" in json.dumps(received.json["messages"][-1]).lower():
-            steps[0], text = None, SUMMARY
+            steps[0] = None
+            text = SUMMARY
         elif not received.json.get("tools"):
             text = "A title"
         elif steps[0] is OVERFLOW:
@@ -40,7 +41,8 @@ def script(engine, *steps):
             steps[:] = filter(None, steps)
             text = steps.pop(0) if steps[1:] else steps[0]
         engine.says(f"{text}<|im_end|>")
-        say, engine.generate = engine.generate, generate
+        say = engine.generate
+        engine.generate = generate
         return await say(request, received)
 
     engine.generate = generate
@@ -67,7 +69,8 @@ async def test_a_task_of_several_steps_survives_an_overflow(engine, tmp_path, na
         "All done.",
     )
     status, out, errors = await run_agent(name, tmp_path, "Write two files.", ["--upstream", engine.url])
-    assert ("All done." in out, "status=" in out + errors) == (True, False), out + errors
+    assert "All done." in out, out + errors
+    assert "status=" not in out + errors, out + errors
     assert status == (name == "opencode")  # it exits with 1 after any error, even one that it recovered from
     assert (tmp_path / "work" / "b.txt").read_text() == "one\n"
     assert "One file is written." in last_history(engine)
@@ -76,7 +79,9 @@ async def test_a_task_of_several_steps_survives_an_overflow(engine, tmp_path, na
 async def test_codex_calls_an_mcp_tool(engine, tmp_path):
     script(engine, hermes("exec_command", cmd="echo one > a.txt"), hermes("mcp__sea__tide", port="Brest"), "All done.")
     status, out, errors = await run_agent("codex", tmp_path, "Go.", ["--upstream", engine.url], MCP_SERVER)
-    assert (status, "All done." in out, "High tide in Brest" in last_history(engine)) == (0, True, True), errors
+    assert status == 0, errors
+    assert "All done." in out, errors
+    assert "High tide in Brest" in last_history(engine), errors
     assert (tmp_path / "work" / "a.txt").read_text() == "one\n"
 
 
@@ -90,7 +95,9 @@ async def test_codex_applies_a_patch_and_searches_for_a_tool(engine, tmp_path):
     status, out, errors = await run_agent(
         "codex", tmp_path, "Go.", ["--upstream", engine.url, "--model-name", "gpt-5.5"], MCP_SERVER
     )
-    assert (status, "All done." in out, "High tide in Brest" in last_history(engine)) == (0, True, True), errors
+    assert status == 0, errors
+    assert "All done." in out, errors
+    assert "High tide in Brest" in last_history(engine), errors
     assert (tmp_path / "work" / "b.txt").read_text() == 'two "quoted"\n'
 
 
@@ -107,9 +114,12 @@ async def test_run_hands_on_the_model_the_context_and_the_exit_status(engine, tm
     status, out, errors = await run_command(
         *WIREMEND, "run", "claude", "--upstream", engine.url, "--", "--help", env=env
     )
-    assert (status, out, "4096 tokens is too small" in errors) == (7, "qwen3 4096 --help key=\n", True)
+    assert status == 7
+    assert out == "qwen3 4096 --help key=\n"
+    assert "4096 tokens is too small" in errors
     status, _, errors = await run_command(*WIREMEND, "run", "codex", "--upstream", engine.url, env=env)
-    assert (status, "npm install -g @openai/codex" in errors) == (127, True)
+    assert status == 127
+    assert "npm install -g @openai/codex" in errors
 
 
 async def test_claude_sends_our_key_whatever_the_users_settings_say(engine, tmp_path):

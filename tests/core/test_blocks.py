@@ -49,7 +49,9 @@ def test_a_healthy_messages_stream_with_every_kind_of_block_is_untouched():
 def test_messages_blocks_are_opened_numbered_and_closed():
     events = [delta(3, "text", text="a <"), start(3, "tool_use", name="f", input={"x": "1"}), START, ending()]
     answer = mend(b"".join(events), "messages", tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ("a <", [("f", {"x": "1"})], "tool_calls")
+    assert answer.text == "a <"
+    assert answer.calls == [("f", {"x": "1"})]
+    assert answer.finish == "tool_calls"
 
 
 def test_messages_without_event_lines_get_them():
@@ -67,7 +69,9 @@ def test_a_whole_message_never_carries_a_cut_call_as_an_empty_one():
         + ending()
     )
     answer = mend_whole(body, "messages", tools=TOOLS)
-    assert (answer.calls, answer.finish, '{"x": "rm' in answer.text) == ([], "length", True)
+    assert answer.calls == []
+    assert answer.finish == "length"
+    assert '{"x": "rm' in answer.text
 
 
 def test_a_whole_body_answers_a_stream_and_a_stream_a_whole_body():
@@ -84,7 +88,9 @@ def test_responses_events_get_their_numbers_and_missing_neighbours():
     body += named("response.function_call_arguments.delta", item_id="c", delta='{"x":')
     body += named("response.completed", response={"status": "completed", "output": [item | {"call_id": "other"}]})
     answer = mend(body, "responses", tools=TOOLS)
-    assert (answer.text, answer.calls, answer.ids) == ("a", [("f", {"x": "1"})], ["c"])
+    assert answer.text == "a"
+    assert answer.calls == [("f", {"x": "1"})]
+    assert answer.ids == ["c"]
 
 
 def test_responses_usage_at_the_limit_is_incomplete():
@@ -108,10 +114,8 @@ def test_unknown_responses_items_and_events_pass_through():
 
 
 def test_a_queued_response_passes():
-    exchange, body = (
-        exchange_for("responses", stream=False),
-        json.dumps({"object": "response", "status": "queued", "output": []}).encode(),
-    )
+    exchange = exchange_for("responses", stream=False)
+    body = json.dumps({"object": "response", "status": "queued", "output": []}).encode()
     assert run(exchange, [body]) == body
 
 
@@ -120,4 +124,5 @@ def test_an_error_in_any_form_becomes_the_protocols_own():
     for endpoint in ("chat", "completions", "messages", "responses", "llamacpp"):
         for form in (*forms, b'data: {"object":"error","message":"boom"}\n\n', b"error: boom\n\n"):
             answer = mend(b"".join(speech.events(endpoint, ["a <"])[:-1]) + form, endpoint)
-            assert (answer.text, answer.error) == ("a <", "boom")
+            assert answer.text == "a <"
+            assert answer.error == "boom"

@@ -33,7 +33,9 @@ RUN = [("run", {"cmd": "ls"})]
 )
 def test_a_mention_is_left_alone(text):
     answer = says(text, tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == (text, [], "stop")
+    assert answer.text == text
+    assert answer.calls == []
+    assert answer.finish == "stop"
 
 
 @pytest.mark.parametrize(
@@ -49,7 +51,8 @@ def test_a_mention_is_left_alone(text):
 )
 def test_a_stray_mark_hides_no_call(before):
     answer = says(before + CALL, tools=TOOLS)
-    assert (answer.text, answer.calls) == (before, RUN)
+    assert answer.text == before
+    assert answer.calls == RUN
 
 
 def test_a_token_that_the_engine_stops_at_was_spelled_out_unless_a_turn_follows():
@@ -60,14 +63,16 @@ def test_a_token_that_the_engine_stops_at_was_spelled_out_unless_a_turn_follows(
 
 def test_a_tag_that_the_reasoning_mentions_is_paired_with_its_own_closer():
     answer = says("<think>It wraps <think>this</think> in tags.</think>Yes.")
-    assert (answer.reasoning, answer.text) == ("It wraps <think>this</think> in tags.", "Yes.")
+    assert answer.reasoning == "It wraps <think>this</think> in tags."
+    assert answer.text == "Yes."
 
 
 def test_one_plain_answer_does_not_let_the_next_ones_reasoning_out():
     exchange = exchange_for(model="DeepSeek-R1")
     run(exchange, speech.events("chat", ["Plain."]))
     answer = say(["Hm.", "</think>", "Yes."], profile=exchange.context.profile)
-    assert (answer.reasoning, answer.text) == ("Hm.", "Yes.")
+    assert answer.reasoning == "Hm."
+    assert answer.text == "Yes."
 
 
 def test_discovery_keeps_gemma_4s_reasoning_after_a_tool_result():
@@ -82,7 +87,8 @@ def test_discovery_keeps_gemma_4s_reasoning_after_a_tool_result():
             messages=messages,
             chat_template_kwargs={"enable_thinking": True},
         )
-        assert (answer.reasoning, answer.text) == ("Hm.", "Yes.")
+        assert answer.reasoning == "Hm."
+        assert answer.text == "Yes."
 
 
 @pytest.mark.parametrize("element", ["td", "th", "li", "kbd", 'td class="token"'])

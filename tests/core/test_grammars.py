@@ -40,7 +40,9 @@ def test_every_built_in_format_has_a_writer_or_is_tested_below():
 def test_a_call_comes_out_the_same_on_every_endpoint(name):
     model, write = FORMATS[name]
     answer = says(write("act", SAMPLE), model=model, tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ("", [("act", SAMPLE)], "tool_calls")
+    assert answer.text == ""
+    assert answer.calls == [("act", SAMPLE)]
+    assert answer.finish == "tool_calls"
 
 
 @every_format
@@ -49,7 +51,8 @@ def test_a_call_comes_out_the_same_on_every_endpoint(name):
 def test_random_arguments_cut_anywhere_come_back_equal(name, arguments, data):
     model, write = FORMATS[name]
     answer = say(data.draw(cuts(write("act", arguments))), model=model, tools=TOOLS)
-    assert (answer.text, answer.calls) == ("", [("act", arguments)])
+    assert answer.text == ""
+    assert answer.calls == [("act", arguments)]
 
 
 @every_format
@@ -61,7 +64,9 @@ def test_a_prefix_that_ends_inside_the_arguments_gives_no_call_and_loses_no_text
     for end in range(markup.index("FIRST"), markup.index("987654") + len("987654") + 1):
         if not markup[:end].rstrip().removesuffix("\\n").endswith("<|im_end|>"):
             answer = say_whole(markup[:end], model=model, tools=TOOLS)
-            assert (answer.text, answer.calls, answer.finish) == (markup[:end], [], "length")
+            assert answer.text == markup[:end]
+            assert answer.calls == []
+            assert answer.finish == "length"
 
 
 @every_format
@@ -69,7 +74,8 @@ def test_a_call_to_a_tool_that_was_not_offered_stays_text(name):
     model, write = FORMATS[name]
     markup = write("wipe", {"text": "x"})
     answer = says(markup, endpoints=["chat"], model=model, tools=TOOLS)
-    assert (answer.calls, answer.finish) == ([], "stop")
+    assert answer.calls == []
+    assert answer.finish == "stop"
     assert answer.text == markup.removesuffix("<|call|>").removesuffix("<|end_message|>")
 
 
@@ -116,7 +122,8 @@ SAMPLES = [
 @pytest.mark.parametrize(("tool_format", "markup", "expected"), SAMPLES)
 def test_a_rule_names_the_format(tool_format, markup, expected):
     answer = says(markup, model="x", rule={"tool_format": tool_format}, tools=TOOLS)
-    assert (answer.text, answer.calls) == ("", [("act", {"text": expected})])
+    assert answer.text == ""
+    assert answer.calls == [("act", {"text": expected})]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,10 @@ from tests.support.speech import chat_stream
 from tests.support.transcripts import call
 
 TOOLS = {"f": {"x": "string"}, "g": {}}
-X1, X2 = '{"x":"1"}', '{"x":"2"}'
-ONE, TWO = ("f", {"x": "1"}), ("f", {"x": "2"})
+X1 = '{"x":"1"}'
+X2 = '{"x":"2"}'
+ONE = ("f", {"x": "1"})
+TWO = ("f", {"x": "2"})
 
 
 @pytest.mark.parametrize(
@@ -48,14 +50,17 @@ ONE, TWO = ("f", {"x": "1"}), ("f", {"x": "2"})
 )
 def test_calls_are_numbered_named_and_whole(deltas, calls):
     answer = mend(chat_stream(*deltas), tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ("", calls, "tool_calls")
+    assert answer.text == ""
+    assert answer.calls == calls
+    assert answer.finish == "tool_calls"
     assert mend_whole(chat_stream(*deltas), tools=TOOLS).calls == calls
 
 
 @pytest.mark.parametrize("arguments", ['{"x":"rm -rf ./bu', '{"x":12', '{"x":"1"}, "y": 2}'])
 def test_arguments_that_are_not_whole_are_never_completed(arguments):
     answer = mend(chat_stream(call(arguments, "f", "a"), finish="tool_calls"), tools=TOOLS)
-    assert (answer.raw_calls, answer.finish) == ([["f", arguments]], "length")
+    assert answer.raw_calls == [["f", arguments]]
+    assert answer.finish == "length"
 
 
 def test_empty_arguments_stay_empty_where_a_parameter_is_required():
@@ -98,10 +103,14 @@ def test_healthy_calls_stream_untouched(deltas):
 )
 def test_finish_reasons(said, rule, finish):
     answer = mend(chat_stream({"content": "a <"}, finish=said), rule=rule)
-    assert (answer.text, answer.finish, bool(answer.error)) == ("a <", finish, finish is None)
+    assert answer.text == "a <"
+    assert answer.finish == finish
+    assert bool(answer.error) == (finish is None)
 
 
 def test_a_finish_reason_before_the_last_delta_moves_behind_it():
     body = speech.chat_chunk({"content": "a"}, "stop") + speech.chat_chunk(call(X1, "f", "a")) + speech.DONE
     answer = mend(body, tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ("a", [ONE], "tool_calls")
+    assert answer.text == "a"
+    assert answer.calls == [ONE]
+    assert answer.finish == "tool_calls"

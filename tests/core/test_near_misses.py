@@ -82,7 +82,10 @@ def test_native_arguments_keep_streaming_but_for_the_value_in_doubt():
     exchange = exchange_for(tools=TOOLS)
     exchange.feed(speech.chat_chunk({"role": "assistant"} | call('{"text": "a', "run_it", "a", type="function")))
     sent = [exchange.feed(speech.chat_chunk(call(text))) for text in ("bc", '", "count": ', '"4', '2"')]
-    assert (b"bc" in sent[0], b"count" in sent[1], b'4"' in sent[2], b'"42"' in sent[3]) == (True, True, False, True)
+    assert b"bc" in sent[0]
+    assert b"count" in sent[1]
+    assert b'4"' not in sent[2]
+    assert b'"42"' in sent[3]
 
 
 def test_markup_in_a_native_name_never_gives_a_call_without_its_arguments():
@@ -98,7 +101,8 @@ def test_a_name_that_fits_two_tools_is_not_guessed_at():
 
 
 async def test_a_remote_reference_is_never_fetched(engine):
-    assert (violation(1, {"$ref": f"{engine.url}/schema"}), engine.received) == (None, [])
+    assert violation(1, {"$ref": f"{engine.url}/schema"}) is None
+    assert engine.received == []
 
 
 @pytest.mark.parametrize(("function", "parameter"), [("run>", "cmd"), ("run", "cmd>")])

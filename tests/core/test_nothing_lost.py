@@ -56,7 +56,9 @@ def test_logprobs_are_translated(endpoint):
 def test_healthy_text_with_brackets_is_not_repaired(tokens, endpoint):
     exchange = exchange_for(endpoint, tools=vocabulary.TOOLS)
     answer = hear(endpoint, run(exchange, speech.events(endpoint, ["Well", *tokens])))
-    assert (answer.text, answer.finish, exchange.tally) == ("".join(["Well", *tokens]), "stop", {})
+    assert answer.text == "".join(["Well", *tokens])
+    assert answer.finish == "stop"
+    assert exchange.tally == {}
 
 
 def native(arguments, name="f", **more):
@@ -96,16 +98,16 @@ def test_the_other_repairs_switches_are_tested_beside_their_own_cases():
 
 @pytest.mark.parametrize("repair", FAULTS)
 def test_a_repair_that_is_off_leaves_its_fault_as_it_is(repair):
-    body, fields = (
-        FAULTS[repair],
-        {"response_format": {"type": "json_object"}} if repair == "requested_json" else {"tools": TOOLS},
-    )
+    body = FAULTS[repair]
+    fields = {"response_format": {"type": "json_object"}} if repair == "requested_json" else {"tools": TOOLS}
     on = exchange_for(**fields)
-    assert (run(on, [body]) != body, repair in on.tally) == (True, True)
+    assert run(on, [body]) != body
+    assert repair in on.tally
     off = exchange_for(
         rule={"repairs": {repair: False} | ({"markers": False} if repair == "end_of_turn" else {})}, **fields
     )
-    assert (run(off, [body]), off.tally) == (body, {})
+    assert run(off, [body]) == body
+    assert off.tally == {}
 
 
 def test_with_rescue_off_the_engines_error_stands():
@@ -116,7 +118,8 @@ def test_with_rescue_off_the_engines_error_stands():
 def test_held_text_comes_before_any_error():
     opening, delta, _ = speech.events("messages", ["a <|im"])
     answer = mend(opening + delta + named("error", error={"type": "internal_error", "message": "Boom"}), "messages")
-    assert (answer.text, answer.error) == ("a <|im", "Boom")
+    assert answer.text == "a <|im"
+    assert answer.error == "Boom"
 
 
 def test_a_call_that_is_cut_before_its_arguments_is_not_given_any():
@@ -163,7 +166,8 @@ def test_complete_arguments_that_are_no_object_were_not_cut():
 )
 def test_healthy_extras_are_not_repaired(body):
     exchange = exchange_for()
-    assert (run(exchange, [body]), exchange.tally) == (body, {})
+    assert run(exchange, [body]) == body
+    assert exchange.tally == {}
 
 
 @pytest.mark.parametrize("status", [400, 404])

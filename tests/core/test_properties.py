@@ -38,12 +38,14 @@ def test_every_protocol_gives_the_same_result(case, endpoint):
 
 @given(hostile(), st.sampled_from(["", "<think>"]), st.data())
 def test_a_role_in_every_event_comes_once_and_changes_nothing_else(case, opener, data):
-    text, fields = opener + case[0], case[1] | {"cut": False}
+    text = opener + case[0]
+    fields = case[1] | {"cut": False}
     expected = meaning(say_whole(text, **fields))
     del fields["cut"]
     body = speech.chat_stream(*({"role": "assistant", "content": piece} for piece in data.draw(cuts(text))))
     sent = run(exchange_for(**fields), [body])
-    assert (meaning(hear("chat", sent)), sent.count(b'"role"')) == (expected, 1)
+    assert meaning(hear("chat", sent)) == expected
+    assert sent.count(b'"role"') == 1
 
 
 @given(hostile(), st.sampled_from(speech.ALL), st.data())
@@ -58,10 +60,12 @@ def test_tcp_may_cut_anywhere(case, endpoint, data):
 @given(tokens=healthy_tokens, cut=st.booleans())
 def test_a_healthy_response_goes_on_byte_for_byte(endpoint, tokens, cut):
     tokens = ["Well", *tokens]
-    events, exchange = speech.events(endpoint, tokens, cut), exchange_for(endpoint, tools=vocabulary.TOOLS)
+    events = speech.events(endpoint, tokens, cut)
+    exchange = exchange_for(endpoint, tools=vocabulary.TOOLS)
     assert run(exchange, events) == b"".join(events)
     assert not exchange.tally
-    body, exchange = speech.whole("chat", "".join(tokens), cut), exchange_for(stream=False, tools=vocabulary.TOOLS)
+    body = speech.whole("chat", "".join(tokens), cut)
+    exchange = exchange_for(stream=False, tools=vocabulary.TOOLS)
     assert run(exchange, [body]) == body
 
 

@@ -50,7 +50,8 @@ def test_no_text_is_dropped_and_the_request_is_not_touched(turns, limitations):
     before = json.dumps(request)
     mended = json.dumps(mend_request(request, limitations)[0])
     assert sorted(re.findall("WM[A-Z]+", mended)) == sorted(re.findall("WM[A-Z]+", before))
-    assert (json.dumps(request), "[a-z]+" in mended) == (before, True)
+    assert json.dumps(request) == before
+    assert "[a-z]+" in mended
 
 
 @given(conversations(), quirks)
@@ -169,7 +170,8 @@ def test_a_call_to_a_tool_that_was_offered_as_text_is_read():
         engine=EngineInfo(limitations=frozenset([Quirk.NO_TOOLS])),
         tools=TOOLS,
     )
-    assert ("tools" in talk.requests[0], talk.answer.calls) == (False, [("read", {"path": "a"})])
+    assert "tools" not in talk.requests[0]
+    assert talk.answer.calls == [("read", {"path": "a"})]
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,8 @@ PREFILLED = "Qwen3.5-9B"
 )
 def test_residue_goes_and_the_turn_ends(model, text, expected):
     answer = says(text, speech.ALL, model=model)
-    assert (answer.text, answer.finish) == (expected, "stop")
+    assert answer.text == expected
+    assert answer.finish == "stop"
 
 
 @pytest.mark.parametrize(
@@ -80,7 +81,10 @@ def test_residue_goes_and_the_turn_ends(model, text, expected):
 )
 def test_healthy_or_doubtful_text_is_kept_whole(model, text):
     answer = says(text, model=model, tools=TOOLS)
-    assert (answer.text, answer.reasoning, answer.calls, answer.finish) == (text, "", [], "stop")
+    assert answer.text == text
+    assert answer.reasoning == ""
+    assert answer.calls == []
+    assert answer.finish == "stop"
 
 
 @pytest.mark.parametrize(
@@ -97,7 +101,8 @@ def test_healthy_or_doubtful_text_is_kept_whole(model, text):
 )
 def test_a_call_after_what_only_looks_like_quoting_is_still_a_call(prose):
     answer = says(prose + hermes("f", x="</pre> -->"), tools=TOOLS)
-    assert (answer.text, answer.calls) == (prose, [("f", {"x": "</pre> -->"})])
+    assert answer.text == prose
+    assert answer.calls == [("f", {"x": "</pre> -->"})]
 
 
 def test_the_role_word_goes_with_its_header():
@@ -163,7 +168,8 @@ def test_raw_endpoints_leave_reasoning_and_markup_to_the_client():
 )
 def test_reasoning_moves_to_its_field(model, text, reasoning, content):
     answer = says(text, model=model)
-    assert (answer.reasoning, answer.text) == (reasoning, content)
+    assert answer.reasoning == reasoning
+    assert answer.text == content
 
 
 def test_rules_pick_the_field_leave_the_tags_or_say_that_the_tag_is_open():
@@ -180,7 +186,8 @@ def test_a_plain_answer_teaches_that_content_is_content_and_a_bare_closer_undoes
     profile = exchange_for(model=PREFILLED).context.profile
 
     def streams_at_once(text):
-        exchange, events = exchange_for(profile=profile), speech.events("chat", ["First", text])
+        exchange = exchange_for(profile=profile)
+        events = speech.events("chat", ["First", text])
         early = exchange.feed(events[0] + events[1])
         run(exchange, events[2:])
         return b"First" in early
@@ -198,7 +205,9 @@ def test_content_is_content_once_the_engine_sends_reasoning_or_thinking_is_off()
 
 def test_prose_around_calls_survives():
     answer = says(f"One.{CALL}\n{CALL} Two.", tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ("One. Two.", F * 2, "tool_calls")
+    assert answer.text == "One. Two."
+    assert answer.calls == F * 2
+    assert answer.finish == "tool_calls"
 
 
 @pytest.mark.parametrize(
@@ -219,9 +228,11 @@ def test_a_call_in_reasoning_counts_only_as_the_last_thing_of_a_finished_turn():
     assert says(f"<think>So: {CALL}</think>\n", tools=TOOLS).calls == F
     for text, cut in ((f"<think>{CALL}</think>No.", False), (f"<think>{CALL} or not", False), (f"<think>{CALL}", True)):
         answer = says(text, tools=TOOLS, cut=cut)
-        assert (answer.calls, CALL in answer.reasoning) == ([], True)
+        assert answer.calls == []
+        assert CALL in answer.reasoning
     in_field = mend(speech.chat_stream({"reasoning_content": "So:"}, {"reasoning_content": CALL}), tools=TOOLS)
-    assert (in_field.reasoning, in_field.calls) == ("So:", F)
+    assert in_field.reasoning == "So:"
+    assert in_field.calls == F
 
 
 def test_an_unfinished_draft_does_not_swallow_the_real_call():
@@ -252,7 +263,8 @@ def test_discovered_tokens_are_kept_apart_by_kind():
         info=facts,
         tools=TOOLS,
     )
-    assert (answer.text, answer.calls) == ("Run cat <filename>.\n", F)
+    assert answer.text == "Run cat <filename>.\n"
+    assert answer.calls == F
 
 
 @pytest.mark.parametrize(
@@ -263,7 +275,8 @@ def test_a_rule_turns_a_repair_off(repair, text):
         say([text], tools=TOOLS, rule={"repairs": {repair: False}}),
         say_whole(text, tools=TOOLS, rule={"repairs": {repair: False}}),
     ):
-        assert (answer.text, answer.finish) == (text, "stop")
+        assert answer.text == text
+        assert answer.finish == "stop"
 
 
 def test_usage_still_arrives_after_an_end_token():
@@ -285,23 +298,28 @@ def test_usage_still_arrives_after_an_end_token():
 @pytest.mark.parametrize("text", [CALL.replace("}}", "}"), CALL.replace("}}", "}}}")])
 def test_whole_arguments_count_whatever_the_envelopes_brace(text):
     answer = says(text, tools=TOOLS)
-    assert (answer.text, answer.calls) == ("", F)
+    assert answer.text == ""
+    assert answer.calls == F
 
 
 def test_an_end_token_inside_a_call_leaves_it_cut():
     answer = says('<tool_call>{"name":"f","arguments":{"x":12<|im_end|>', tools=TOOLS)
-    assert (answer.text, answer.calls, answer.finish) == ('<tool_call>{"name":"f","arguments":{"x":12', [], "length")
+    assert answer.text == '<tool_call>{"name":"f","arguments":{"x":12'
+    assert answer.calls == []
+    assert answer.finish == "length"
 
 
 def test_a_call_in_what_may_be_reasoning_does_not_run_when_the_limit_falls():
     answer = says(f"I could send {CALL} but", model=PREFILLED, tools=TOOLS, cut=True)
-    assert (answer.text, answer.calls) == (f"I could send {CALL} but", [])
+    assert answer.text == f"I could send {CALL} but"
+    assert answer.calls == []
 
 
 def test_asking_for_reasoning_does_not_prove_that_the_template_opened_it():
     facts = ModelInfo(template="</think>", prompts={None: "a", False: "a", True: "a<think>"})
     answer = says("Plain.", ["chat"], model="default", info=facts, reasoning_effort="high")
-    assert (answer.reasoning, answer.text) == ("", "Plain.")
+    assert answer.reasoning == ""
+    assert answer.text == "Plain."
 
 
 def test_a_fence_is_remembered_after_its_text_is_forgotten():

@@ -65,7 +65,8 @@ def test_a_messages_request():
         "messages", system="Rules", messages=messages, tools={"f": {"x": "string"}}, tool_choice=choice, **options
     )
     assert sent["messages"] == history("a")
-    assert (sent["tools"][0]["function"]["parameters"], sent["tool_choice"]["function"]) == (SCHEMA, {"name": "f"})
+    assert sent["tools"][0]["function"]["parameters"] == SCHEMA
+    assert sent["tool_choice"]["function"] == {"name": "f"}
     assert [sent[key] for key in ("max_tokens", "top_k", "stop", "parallel_tool_calls")] == [9, 3, ["END"], False]
     assert sent["chat_template_kwargs"]["enable_thinking"] is False
 
@@ -85,7 +86,9 @@ def test_a_responses_request():
     sent = chat_form(
         "responses", instructions="Rules", input=items, max_output_tokens=9, reasoning={"effort": "high"}, text=text
     )
-    assert (sent["messages"], sent["max_tokens"], sent["reasoning_effort"]) == (history("a"), 9, "high")
+    assert sent["messages"] == history("a")
+    assert sent["max_tokens"] == 9
+    assert sent["reasoning_effort"] == "high"
     assert sent["response_format"] == {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
 
 
@@ -112,16 +115,16 @@ def test_ollamas_requests():
         {"type": "json_object"},
     ]
     talk = Talk("Hi.", endpoint="ollama_generate", rule=TRANSLATED, system="Rules")
-    assert ([message["content"] for message in talk.requests[0]["messages"]], talk.answer.text) == (
-        ["Rules", "Hello"],
-        "Hi.",
-    )
+    assert [message["content"] for message in talk.requests[0]["messages"]] == ["Rules", "Hello"]
+    assert talk.answer.text == "Hi."
 
 
 @pytest.mark.parametrize("endpoint", ["ollama_chat", "ollama_generate"])
 def test_ollamas_request_to_load_a_model_generates_nothing(endpoint):
     talk = Talk("Hi.", endpoint=endpoint, rule=TRANSLATED, messages=[], prompt="", stream=False)
-    assert (talk.requests, talk.answer.text, talk.answer.finish) == ([], "", "load")
+    assert talk.requests == []
+    assert talk.answer.text == ""
+    assert talk.answer.finish == "load"
 
 
 @pytest.mark.parametrize("endpoint", OTHERS)
@@ -170,7 +173,8 @@ def test_a_request_whose_only_tool_is_hosted_is_refused(endpoint, tool):
 @pytest.mark.parametrize("endpoint", OTHERS)
 def test_an_engines_error_comes_in_the_clients_shape(endpoint):
     talk = Talk((429, {"error": {"message": "Slow down"}}), endpoint=endpoint, rule=TRANSLATED)
-    assert (talk.status, talk.answer.error) == (429, "Slow down")
+    assert talk.status == 429
+    assert talk.answer.error == "Slow down"
 
 
 @pytest.mark.parametrize(
@@ -182,7 +186,9 @@ def test_an_engines_error_comes_in_the_clients_shape(endpoint):
 )
 def test_what_cannot_be_left_out_is_a_400_that_names_it(fields, place):
     talk = Talk("Hi.", endpoint="responses", rule=TRANSLATED, **fields)
-    assert (talk.status, place in talk.answer.error, talk.requests) == (400, True, [])
+    assert talk.status == 400
+    assert place in talk.answer.error
+    assert talk.requests == []
 
 
 def test_a_huge_integer_survives_translation():
@@ -228,4 +234,5 @@ def test_each_kind_of_tool_is_offered_as_a_function_and_comes_back_as_itself(is_
         "output": "Done",
     }
     *_, turn, result = chat_form("responses", input=[*items, item, output])["messages"]
-    assert (turn["tool_calls"][0]["function"]["name"], result["tool_call_id"]) == (name, item["call_id"])
+    assert turn["tool_calls"][0]["function"]["name"] == name
+    assert result["tool_call_id"] == item["call_id"]

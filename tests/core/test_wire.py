@@ -40,7 +40,8 @@ json_values = st.recursive(
 )
 def test_framing(body):
     for answer in (mend(body), mend_whole(body)):
-        assert (answer.text, answer.finish) == ("one@", "stop")
+        assert answer.text == "one@"
+        assert answer.finish == "stop"
 
 
 def test_an_event_with_no_name_and_no_data_is_dropped():
@@ -67,7 +68,8 @@ def test_surrogate_halves_in_two_events_are_joined():
 
 def test_an_event_beyond_repair_is_an_error():
     answer = mend(BODY.replace(b'"@"', b"]]"))
-    assert (answer.text, bool(answer.error)) == ("one", True)
+    assert answer.text == "one"
+    assert bool(answer.error) is True
 
 
 def test_a_mended_event_keeps_unknown_fields_and_large_numbers():
@@ -83,7 +85,8 @@ def test_line_separators_are_escaped_for_ollamas_client():
 
 @given(json_values, st.booleans(), st.data())
 def test_valid_json_is_never_reinterpreted(value, ascii_only, data):
-    text, scanner = json.dumps([value, "C:\temp"], ensure_ascii=ascii_only), JsonScanner()
+    text = json.dumps([value, "C:\temp"], ensure_ascii=ascii_only)
+    scanner = JsonScanner()
     assert "".join(map(scanner.feed, filter(None, data.draw(cuts(text))))) == text
     assert scanner.closed
 

@@ -55,7 +55,8 @@ async def test_a_rendered_chat_tells_the_end_token_and_the_prefill(proxy, engine
     engine.says(RUNS_ON, "Hm.</think>Hi.")
     assert (await proxy.ask(model="default")).text == "Hi."
     answer = await proxy.ask(model="default", chat_template_kwargs={"enable_thinking": True})
-    assert (answer.reasoning, answer.text) == ("Hm.", "Hi.")
+    assert answer.reasoning == "Hm."
+    assert answer.text == "Hi."
 
 
 async def test_the_checkpoint_behind_an_alias_tells_the_family(proxy, engine):
@@ -136,7 +137,8 @@ async def test_statuses_and_connection_errors_leave_a_bounded_cache(trouble):
                 known = await discovery.about_engine(
                     "http://127.0.0.1:1", str(number), lambda: Prober(session, "http://127.0.0.1:1", {}, {})
                 )
-                assert (known.engine.kind, known.model) == ("unknown", None)
+                assert known.engine.kind == "unknown"
+                assert known.model is None
     assert len(discovery._entries) == MAX_ENTRIES
 
 
@@ -164,4 +166,5 @@ async def test_a_failed_discovery_is_logged_once(proxy, engine):
 
 def test_tokenizer_info_may_give_tokens_as_plain_strings():
     info = info_from_tokenizer({"eos_token": "<|e|>", "additional_special_tokens": ["<|a|>"], "add_bos_token": False})
-    assert (info.special, info.declared_ends) == ({"<|e|>", "<|a|>"}, {"<|e|>"})
+    assert info.special == {"<|e|>", "<|a|>"}
+    assert info.declared_ends == {"<|e|>"}

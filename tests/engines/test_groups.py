@@ -53,7 +53,8 @@ class World:
 
 class Process:
     def __init__(self, world):
-        self._world, self.has_crashed = world, False
+        self._world = world
+        self.has_crashed = False
         world.faults += ["two engines ran at once"] * len(world.processes)
         world.processes.add(self)
 
@@ -72,7 +73,8 @@ class Process:
 @pytest.mark.parametrize("seed", range(40))
 async def test_one_engine_runs_at_a_time_and_every_request_ends(seed, monkeypatch):
     monkeypatch.setattr(managed, "_FIRST_BACK_OFF", 0)
-    world, requests = World(seed), []
+    world = World(seed)
+    requests = []
     for action in world.dice.choices(["request", "leave", "crash", "reload"], [10, 4, 1, 1], k=150):
         if action == "request":
             requests.append(asyncio.create_task(world.request()))
@@ -86,5 +88,8 @@ async def test_one_engine_runs_at_a_time_and_every_request_ends(seed, monkeypatc
         await world.pause()
     _, hanging = await asyncio.wait(requests, timeout=5)
     await world.supervisor.close()
-    assert (hanging, world.faults, world.processes, world.served > 10) == (set(), [], set(), True)
+    assert hanging == set()
+    assert world.faults == []
+    assert world.processes == set()
+    assert world.served > 10
     assert not [request.exception() for request in requests if not request.cancelled() and request.exception()]

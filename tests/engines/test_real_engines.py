@@ -78,13 +78,13 @@ async def check_leaked_and_cut_calls(url, proxy, **options):
     assert (await chat(url, tools=TOOLS, max_tokens=90, **options)).message.content == CALL
     mended = await chat(proxy.url, tools=TOOLS, max_tokens=90, **options)
     (call,) = mended.message.tool_calls
-    assert (call.function.name, json.loads(call.function.arguments), mended.finish_reason) == (
-        "weather",
-        {"city": "Paris"},
-        "tool_calls",
-    )
+    assert call.function.name == "weather"
+    assert json.loads(call.function.arguments) == {"city": "Paris"}
+    assert mended.finish_reason == "tool_calls"
     cut = await chat(proxy.url, tools=TOOLS, max_tokens=15, **options)
-    assert (cut.message.tool_calls, cut.finish_reason, CALL.startswith(cut.message.content)) == (None, "length", True)
+    assert cut.message.tool_calls is None
+    assert cut.finish_reason == "length"
+    assert CALL.startswith(cut.message.content) is True
 
 
 async def test_llama_server_lone_surrogate_and_special_marker(serve):
@@ -126,9 +126,11 @@ async def test_llama_server_answers_in_full_despite_a_lone_byte(serve):
 async def test_llama_server_stops_at_a_renamed_marker_under_an_alias(serve):
     with real.llama_server("renamed", "--special") as url:
         proxy = await serve(upstream=url)
-        ran_on, mended = await chat(url, "Hi"), await chat(proxy.url, "Hi")
+        ran_on = await chat(url, "Hi")
+        mended = await chat(proxy.url, "Hi")
         assert ran_on.message.content.startswith(f"{mended.message.content}<|turn_end|>\n<|turn_start|>")
-        assert (ran_on.finish_reason, mended.finish_reason) == ("length", "stop")
+        assert ran_on.finish_reason == "length"
+        assert mended.finish_reason == "stop"
         await proxy.ask(model="default", prompt="Hi", temperature=0, max_tokens=1900)
         await asyncio.sleep(1)
         assert not json.loads((await proxy.get("/slots"))[1])[0]["is_processing"]
@@ -144,7 +146,8 @@ async def test_llama_cpp_python(serve, python_engine):
         "length",
     ]
     names = [(await chat(base, **forced)).message.tool_calls[0].function.name for base in (python_engine, proxy.url)]
-    assert (names[0].startswith("weatherweather"), names[1]) == (True, "weather")
+    assert names[0].startswith("weatherweather") is True
+    assert names[1] == "weather"
     assert (await proxy.ask("completions", **short("completions"))).text
 
 
@@ -161,9 +164,11 @@ async def test_ollama_comes_out_valid_on_each_endpoint(serve, ollama, model):
 async def test_ollama_stops_at_a_renamed_marker(serve, ollama):
     proxy = await serve(upstream=ollama)
     options = {"model": "renamed", "messages": [SYSTEM, {"role": "user", "content": "Hi"}], "max_tokens": 80}
-    ran_on, mended = await chat(ollama, **options), await chat(proxy.url, **options)
+    ran_on = await chat(ollama, **options)
+    mended = await chat(proxy.url, **options)
     assert ran_on.message.content.partition("<|turn_end|>")[2]
-    assert ("<|" in mended.message.content, mended.finish_reason) == (False, "stop")
+    assert "<|" not in mended.message.content
+    assert mended.finish_reason == "stop"
 
 
 def launched(preset, variant, folder, **options):
@@ -180,7 +185,8 @@ def launched(preset, variant, folder, **options):
 async def test_a_launched_engine_is_told_of_the_renamed_marker(serve, tmp_path, preset):
     proxy = await serve(engine=launched(preset, "renamed", tmp_path))
     choice = await chat(proxy.url, "Hi")
-    assert (choice.message.content, choice.finish_reason) == ("Hello! How can I help you today?", "stop")
+    assert choice.message.content == "Hello! How can I help you today?"
+    assert choice.finish_reason == "stop"
 
 
 async def test_launched_llama_cpp_python_answers_despite_a_lone_byte_and_probes(serve, tmp_path):
@@ -190,7 +196,8 @@ async def test_launched_llama_cpp_python_answers_despite_a_lone_byte_and_probes(
             first = await response.content.readany()
             assert [(await proxy.get(path))[0] for path in ("/_wiremend/ready", "/v1/models")] == [200, 200]
             answer = hear(endpoint, first + await response.read())
-            assert (bool(answer.text), answer.error) == (True, None)
+            assert bool(answer.text) is True
+            assert answer.error is None
     await until(lambda: "path=/v1/completions" in proxy.log)
     assert "finish" not in proxy.log  # a probe that cuts an answer leaves it with no finish reason
 
@@ -217,7 +224,8 @@ async def test_two_models_take_turns_under_concurrent_requests(serve, tmp_path):
     proxy = await serve(
         models=[{"match": preset, "engine": launched(preset, None, tmp_path, group="gpu")} for preset in presets]
     )
-    asking, most = asyncio.gather(*(proxy.ask(**short("chat", 6, model=preset)) for preset in presets * 3)), 0
+    asking = asyncio.gather(*(proxy.ask(**short("chat", 6, model=preset)) for preset in presets * 3))
+    most = 0
     while not asking.done():
         engines = {
             tuple(child.cmdline()[5:7]) for child in psutil.Process(proxy.process.pid).children() if not is_gone(child)
@@ -238,7 +246,8 @@ async def test_with_no_model_serve_runs_the_starter(serve):
         tools={"get_weather": {"city": "string"}},
         temperature=0,
     )
-    assert (answer.calls, "starter model" in proxy.log) == ([("get_weather", {"city": "Paris"})], True)
+    assert answer.calls == [("get_weather", {"city": "Paris"})]
+    assert "starter model" in proxy.log
 
 
 @pytest.mark.gpu
@@ -260,7 +269,9 @@ async def doctor(url, *flags):
 async def test_doctor_on_llama_server(flags, markers):
     with real.llama_server(None, *flags) as url:
         report, verdicts = await doctor(url)
-    assert (report["family"], len(report["endpoints"]), verdicts["Leaked markers"]) == ("smollm2", 5, markers)
+    assert report["family"] == "smollm2"
+    assert len(report["endpoints"]) == 5
+    assert verdicts["Leaked markers"] == markers
     assert {
         verdicts[check] for check in ("Lone surrogate in a request", "Finish reasons", "Event order and framing")
     } == {"mended"}
@@ -268,13 +279,12 @@ async def test_doctor_on_llama_server(flags, markers):
 
 async def test_doctor_on_llama_cpp_python_and_ollama(python_engine, ollama):
     report, verdicts = await doctor(python_engine)
-    assert (report["engine"].split()[0], verdicts["Call ids and arguments"], verdicts["Cut-off call"]) == (
-        "llama-cpp-python",
-        "mended",
-        "mended",
-    )
+    assert report["engine"].split()[0] == "llama-cpp-python"
+    assert verdicts["Call ids and arguments"] == "mended"
+    assert verdicts["Cut-off call"] == "mended"
     report, verdicts = await doctor(ollama, "--model", "default")
-    assert (len(report["endpoints"]), verdicts["Event order and framing"]) == (6, "mended")
+    assert len(report["endpoints"]) == 6
+    assert verdicts["Event order and framing"] == "mended"
 
 
 @pytest.mark.parametrize("preset", ["llama-cpp-python", "llama-server"])

@@ -33,7 +33,9 @@ async def test_the_rest_comes_from_the_error_with_its_calls_parsed(proxy, engine
         sent = b"".join(speech.events(endpoint, ["One", " two"])[:-1])
         script(engine, sent + speech.sse(parse_failure(f"One two\ufffd three{hermes('f')}")))
         answer = await proxy.ask(endpoint, model=PLAIN, tools={"f": {}})
-        assert (answer.text, answer.calls, answer.finish) == ("One two\ufffd three", [("f", {})], "tool_calls")
+        assert answer.text == "One two\ufffd three"
+        assert answer.calls == [("f", {})]
+        assert answer.finish == "tool_calls"
     assert len(engine.generations) == 3
 
 
@@ -53,15 +55,15 @@ async def test_a_whole_response_that_may_have_reasoned_is_asked_again_as_a_strea
     )
     script(engine, parse_failure("Yes\ufffd", 48), deltas + speech.sse(parse_failure("Yes\ufffd", 48)))
     answer = await proxy.ask(stream=False)
-    assert (answer.reasoning, answer.text, answer.finish) == ("Hm.", "Yes\ufffd", "stop")
+    assert answer.reasoning == "Hm."
+    assert answer.text == "Yes\ufffd"
+    assert answer.finish == "stop"
     assert [received.json["stream"] for received in engine.generations] == [False, True]
 
 
 async def test_an_error_without_text_is_retried_once_with_the_grammar_guard(proxy, engine):
-    textless, good = (
-        error("The model produced output that does not match the expected Content-only format"),
-        speech.chat_stream({"content": "a"}),
-    )
+    textless = error("The model produced output that does not match the expected Content-only format")
+    good = speech.chat_stream({"content": "a"})
     for first in (textless, speech.chat_chunk({"role": "assistant"}) + speech.sse(textless), b""):
         script(engine, first, good)
         assert (await proxy.ask()).text == "a"
@@ -80,7 +82,8 @@ async def test_what_cannot_be_rescued_stays_an_error(proxy, engine):
     ):
         script(engine, begun + speech.sse(last))
         answer = await proxy.ask("completions")
-        assert (answer.text, answer.error) == (text, last["error"]["message"])
+        assert answer.text == text
+        assert answer.error == last["error"]["message"]
     assert len(engine.generations) == 3
 
 

@@ -50,7 +50,9 @@ async def test_serve_exits_if_its_main_engine_cannot_start():
     status, _, errors = await run_command(
         *WIREMEND, "serve", "--model", "absent.gguf", "--engine", "llama-server", "--listen", "127.0.0.1:0"
     )
-    assert (status, "failed to start" in errors, "Traceback" in errors) == (1, True, False)
+    assert status == 1
+    assert "failed to start" in errors
+    assert "Traceback" not in errors
 
 
 async def test_a_hung_engine_is_killed_and_restarted(serve):
@@ -89,11 +91,13 @@ async def test_engines_of_a_group_take_turns_and_lose_no_request(serve):
         await asyncio.sleep(number * 0.07)
         return (await proxy.ask(model="ab"[number % 2])).text
 
-    asking, most = asyncio.gather(*map(ask, range(24))), 0
+    asking = asyncio.gather(*map(ask, range(24)))
+    most = 0
     while not asking.done():
         most = max(most, len(toys(proxy)))
         await asyncio.sleep(0.01)
-    assert (await asking, most) == (["a:a", "b:b"] * 12, 1)
+    assert await asking == ["a:a", "b:b"] * 12
+    assert most == 1
 
 
 async def test_a_reload_keeps_a_warm_engine_and_replaces_a_changed_one(serve):
@@ -102,7 +106,8 @@ async def test_a_reload_keeps_a_warm_engine_and_replaces_a_changed_one(serve):
     (warm,) = toys(proxy)
     proxy.configure(engine=toy(), models=[{"match": "*", "rename": "x"}])
     await until(lambda: "Reloaded" in proxy.log)
-    assert ((await proxy.ask()).text, toys(proxy)) == ("a:x", [warm])
+    assert (await proxy.ask()).text == "a:x"
+    assert toys(proxy) == [warm]
     proxy.configure(engine=toy("b"))
     await until(lambda: is_gone(warm))
     assert (await proxy.ask(model="m")).text == "b:m"
@@ -132,7 +137,8 @@ def test_presets_listen_on_loopback_and_take_gpus_and_arguments(preset, monkeypa
     monkeypatch.setenv("WIREMEND_API_KEYS", "secret")
     launch = launch_of(preset=preset, model="m", gpu=[0, 1], args="--x 'a; b'")
     assert "--host 127.0.0.1 --port 9" in " ".join(launch.argv)
-    assert (launch.argv[-2:], launch.env["CUDA_VISIBLE_DEVICES"]) == (["--x", "a; b"], "0,1")
+    assert launch.argv[-2:] == ["--x", "a; b"]
+    assert launch.env["CUDA_VISIBLE_DEVICES"] == "0,1"
     assert "WIREMEND_API_KEYS" not in launch.env
 
 
@@ -151,7 +157,8 @@ def test_a_repos_file_is_chosen_by_its_quantisation():
 
 def test_companion_files_are_never_taken_for_the_model_and_the_projector_comes_along():
     files = ["imatrix-Q4_K_M.gguf", "mtp-m-Q4_K_M.gguf", "eagle3-m-Q4_K_M.gguf", "mmproj-F16.gguf", "m-Q8_0.gguf"]
-    assert (choose_file("r", files, ""), choose_projector(files)) == ("m-Q8_0.gguf", ["mmproj-F16.gguf"])
+    assert choose_file("r", files, "") == "m-Q8_0.gguf"
+    assert choose_projector(files) == ["mmproj-F16.gguf"]
     assert "p.gguf" in launch_of(Weights("m.gguf", "p.gguf"), preset="llama-server", model="m.gguf").argv
 
 
@@ -180,7 +187,8 @@ def test_a_preset_gets_a_random_key_and_no_other_upstreams(preset, variable, mon
     rules = [{"match": "x", "upstream": "http://127.0.0.1:1", "upstream_key_env": "HOSTED_KEY"}]
     first, second = (launch_of(rules=rules, preset=preset, model="m") for _ in range(2))
     assert len({first.env[variable], second.env[variable]}) == 2
-    assert ("HOSTED_KEY" in first.env, first.env[variable] in " ".join(first.argv)) == (False, False)
+    assert "HOSTED_KEY" not in first.env
+    assert first.env[variable] not in " ".join(first.argv)
 
 
 async def test_a_model_path_that_cannot_be_expanded_is_a_failed_start(serve):
@@ -196,7 +204,8 @@ async def test_a_reload_under_load_never_runs_two_engines(serve):
             assert answer.text == "a:m"
 
     await proxy.ask()
-    asking, most = asyncio.gather(*(load() for _ in range(4))), 0
+    asking = asyncio.gather(*(load() for _ in range(4)))
+    most = 0
     proxy.configure(engine=toy("b"))
     while not asking.done():
         most = max(most, len(toys(proxy)))
@@ -208,8 +217,11 @@ async def test_a_reload_under_load_never_runs_two_engines(serve):
 @pytest.mark.parametrize("quirk", ["streams", "computes"])
 async def test_an_engine_that_serves_one_request_at_a_time_is_not_taken_for_hung(serve, quirk):
     proxy = await serve(engine=toy("a", "serial", quirk, hang_timeout=0.8))
-    began, answer = time.monotonic(), await proxy.ask(model="m")
-    assert (answer.text, time.monotonic() - began > 2, "error:" in proxy.log) == ("a:m", True, False)
+    began = time.monotonic()
+    answer = await proxy.ask(model="m")
+    assert answer.text == "a:m"
+    assert time.monotonic() - began > 2
+    assert "error:" not in proxy.log
 
 
 async def test_an_engine_that_is_frozen_behind_a_healthy_front_is_restarted(serve):
@@ -225,5 +237,6 @@ async def test_a_preflight_starts_no_engine_and_names_no_model(serve):
     asking = {"Origin": "http://localhost", "Access-Control-Request-Method": "POST"}
     for model in ("bb", "none"):
         async with proxy.session.options(f"{proxy.url}/x?model={model}", headers=asking) as response:
-            assert (response.status, await response.text()) == (204, "")
+            assert response.status == 204
+            assert await response.text() == ""
     assert not proxy.descendants()

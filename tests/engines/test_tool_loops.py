@@ -42,7 +42,9 @@ async def test_anthropic(proxy):
 
     turn = await ask([QUESTION])
     (call,) = turn.content
-    assert (turn.stop_reason, call.input, turn.usage.input_tokens > 50) == ("tool_use", {"city": "Paris"}, True)
+    assert turn.stop_reason == "tool_use"
+    assert call.input == {"city": "Paris"}
+    assert turn.usage.input_tokens > 50
     result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": RESULT}]}
     assert "23" in (await ask([QUESTION, {"role": "assistant", "content": turn.content}, result])).content[0].text
 

@@ -37,8 +37,11 @@ OVERFLOWS = [
 @pytest.mark.parametrize("is_in_stream", [False, True])
 def test_an_overflow_is_a_400_in_the_words_that_agents_know(error, endpoint, is_in_stream):
     talk = Talk(speech.sse(error) if is_in_stream else (400, error), endpoint=endpoint, rule=TRANSLATED, max_tokens=100)
-    message, own = talk.answer.error, error.get("error", error)["message"]
-    assert (talk.status, message.startswith("prompt is too long"), own in message) == (400, True, True)
+    message = talk.answer.error
+    own = error.get("error", error)["message"]
+    assert talk.status == 400
+    assert message.startswith("prompt is too long") is True
+    assert own in message
     assert "maximum context length is 4096 tokens" in message
     assert endpoint not in ("chat", "responses") or json.loads(talk.body)["error"]["code"] == "context_length_exceeded"
 
@@ -66,11 +69,9 @@ def test_with_the_repair_off_the_engines_error_stands():
 def test_a_limit_that_alone_causes_a_refusal_is_lowered(words, lowered, endpoint):
     refusal = 400, {"error": {"message": words}}
     talk = Talk(refusal, "Hi.", endpoint=endpoint, max_tokens=32000)
-    assert (talk.answer.text, talk.requests[1].get("max_tokens"), "max_tokens" in talk.repairs) == (
-        "Hi.",
-        lowered,
-        True,
-    )
+    assert talk.answer.text == "Hi."
+    assert talk.requests[1].get("max_tokens") == lowered
+    assert "max_tokens" in talk.repairs
     assert (
         Talk(refusal, "Hi.", endpoint=endpoint, max_tokens=32000, rule={"repairs": {"max_tokens": False}}).status == 400
     )

@@ -31,10 +31,12 @@ def test_wherever_it_dies_nothing_is_repeated_or_skipped(at, endpoint, is_transl
         begun = last["content"] if last.get("role") == "assistant" else ""
         return TEXT[len(begun.rstrip() if how == "trimmed" else begun) :]
 
-    first, rule = dies_after(TEXT[:at], "chat" if is_translated else endpoint), TRANSLATED if is_translated else None
+    first = dies_after(TEXT[:at], "chat" if is_translated else endpoint)
+    rule = TRANSLATED if is_translated else None
     talk = Talk(first, go_on, endpoint=endpoint, rule=rule, engine=can_continue("unknown", how), tools=TOOLS)
     assert meaning(talk.answer) == meaning(say([TEXT], tools=TOOLS))
-    assert ("resume" in talk.repairs, len(talk.answer.response_ids) <= 1) == (True, True)
+    assert "resume" in talk.repairs
+    assert len(talk.answer.response_ids) <= 1
 
 
 def test_the_new_attempts_id_limit_and_usage_are_those_of_one_answer():
@@ -48,12 +50,10 @@ def test_the_new_attempts_id_limit_and_usage_are_those_of_one_answer():
         max_tokens=10,
         stream_options={"include_usage": True},
     )
-    assert (talk.answer.text, talk.answer.response_ids, talk.answer.usage, talk.requests[1]["max_tokens"]) == (
-        "abcde",
-        {"c1"},
-        (10, 5),
-        7,
-    )
+    assert talk.answer.text == "abcde"
+    assert talk.answer.response_ids == {"c1"}
+    assert talk.answer.usage == (10, 5)
+    assert talk.requests[1]["max_tokens"] == 7
 
 
 @pytest.mark.parametrize("kind", ["llama-server", "vllm"])
@@ -62,20 +62,23 @@ def test_the_engines_own_reasoning_field_goes_on(kind):
     talk = Talk(
         first, speech.chat_stream({"reasoning_content": " see."}, {"content": "Yes."}), engine=can_continue(kind)
     )
-    assert (talk.answer.reasoning, talk.answer.text) == ("Let me see.", "Yes.")
+    assert talk.answer.reasoning == "Let me see."
+    assert talk.answer.text == "Yes."
     assert "Let me" in str(talk.requests[1]["messages"][-1])
 
 
 def test_a_raw_prompt_goes_on():
     talk = Talk(dies_after("abc", "completions"), "de", endpoint="completions", engine=can_continue())
-    assert (talk.answer.text, talk.requests[1]["prompt"]) == ("abcde", "Helloabc")
+    assert talk.answer.text == "abcde"
+    assert talk.requests[1]["prompt"] == "Helloabc"
 
 
 @pytest.mark.parametrize("endpoint", speech.ALL)
 @pytest.mark.parametrize("streams", [True, False])
 def test_a_request_of_which_the_client_saw_nothing_is_sent_again_to_any_engine(endpoint, streams):
     talk = Talk(dies_after("", endpoint) if streams else Broken(b"{"), "Hi.", endpoint=endpoint, stream=streams)
-    assert (talk.answer.text, talk.requests[0]) == ("Hi.", talk.requests[1])
+    assert talk.answer.text == "Hi."
+    assert talk.requests[0] == talk.requests[1]
 
 
 @pytest.mark.parametrize(
@@ -92,7 +95,8 @@ def test_a_request_of_which_the_client_saw_nothing_is_sent_again_to_any_engine(e
 )
 def test_where_it_cannot_be_done_exactly_or_dies_again_it_is_an_error(first, fields, requests):
     talk = Talk(first, **{"engine": can_continue(), "tools": TOOLS} | fields)
-    assert ("broke off" in talk.answer.error, len(talk.requests)) == (True, requests)
+    assert "broke off" in talk.answer.error
+    assert len(talk.requests) == requests
 
 
 def test_vllm_reports_its_dead_core_in_the_stream():
@@ -102,7 +106,8 @@ def test_vllm_reports_its_dead_core_in_the_stream():
         + speech.DONE
     )
     talk = Talk(first, "de", engine=can_continue("vllm"))
-    assert (talk.answer.text, talk.requests[1]["continue_final_message"]) == ("abcde", True)
+    assert talk.answer.text == "abcde"
+    assert talk.requests[1]["continue_final_message"] is True
 
 
 @pytest.mark.parametrize("constraint", [{"grammar": "root ::= .*"}, {"tool_choice": "required"}])

@@ -38,10 +38,12 @@ def strict_talk(*responses, **fields):
 def test_a_failed_call_is_replaced_within_one_response(way, wrong):
     talk = Talk(f"Looking.\n{wrong}", f"Sorry.\n{GOOD}", tools=TOOLS, **way)
     assert meaning(talk.answer) == ("Looking.\n", "", TIDES, "tool_calls", None)
-    assert (len(talk.answer.response_ids) <= 1, "second_try" in talk.repairs) == (True, True)
+    assert len(talk.answer.response_ids) <= 1
+    assert "second_try" in talk.repairs
     first, second = (request.get("messages") or request["input"] for request in talk.requests)
     assert second[:1] == ([{"role": "user", "content": first}] if isinstance(first, str) else first)
-    assert (len(second), json.dumps(wrong)[1:-1] in json.dumps(second[1])) == (3, True)
+    assert len(second) == 3
+    assert json.dumps(wrong)[1:-1] in json.dumps(second[1])
 
 
 @everywhere
@@ -107,7 +109,9 @@ def test_there_is_no_second_try(said, fields):
 def test_reasoning_in_a_loop_is_cut_short_and_asked_again():
     loop = speech.chat_stream(*[{"reasoning_content": "Wait, let me check that again. "}] * 2000, finish="length")
     answer = Talk(loop, "It is 42.").answer
-    assert (answer.text, answer.finish, 4000 < len(answer.reasoning) < 10_000) == ("It is 42.", "stop", True)
+    assert answer.text == "It is 42."
+    assert answer.finish == "stop"
+    assert 4000 < len(answer.reasoning) < 10_000
     assert Talk(loop).answer.finish == "length"
     assert len(Talk(loop, rule={"retries": 0}).answer.reasoning) == 62_000
 
@@ -130,14 +134,17 @@ def test_the_engines_own_parser_may_fail(streams):
 def test_a_required_call_is_asked_for_and_forced_where_the_engine_can(endpoint, choice, kind):
     bare = json.dumps({"name": "tides", "arguments": {"port": "Brest"}})
     talk = Talk("At noon.", bare, endpoint=endpoint, engine=EngineInfo(kind), tools=TOOLS, tool_choice=choice)
-    assert (talk.answer.text, talk.answer.calls, "contract" in talk.repairs) == ("At noon.", TIDES, True)
+    assert talk.answer.text == "At noon."
+    assert talk.answer.calls == TIDES
+    assert "contract" in talk.repairs
     assert bool(talk.requests[1].keys() & {"response_format", "format"}) == (kind != "unknown")
 
 
 def test_a_call_that_tool_choice_rules_out_never_reaches_the_client():
     wrong = speech.chat_stream(call("{}", "wipe", "a", type="function"), finish="tool_calls")
     talk = Talk(wrong, GOOD, tools=TOOLS, tool_choice={"type": "function", "function": {"name": "tides"}})
-    assert (talk.answer.calls, b"wipe" in talk.body) == (TIDES, False)
+    assert talk.answer.calls == TIDES
+    assert b"wipe" not in talk.body
 
 
 def test_of_several_strict_calls_only_the_wrong_one_is_replaced():
@@ -171,10 +178,8 @@ def test_a_llama_server_that_ignores_the_format_gets_a_grammar_next():
         engine=EngineInfo("llama-server"),
         questions=lambda *_: {"generation_settings/grammar": "root ::= x"},
     )
-    assert (talk.answer.calls, ["response_format" in request for request in talk.requests]) == (
-        TIDES,
-        [False, True, False],
-    )
+    assert talk.answer.calls == TIDES
+    assert ["response_format" in request for request in talk.requests] == [False, True, False]
 
 
 def test_an_apology_in_place_of_a_strict_call_is_no_cure():

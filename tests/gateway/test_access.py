@@ -69,4 +69,5 @@ async def test_a_request_cannot_choose_the_host(proxy, engine, new_engine):
         assert await status_of(proxy, path, Host=f"127.0.0.1:{other.port}") == 404
     async with proxy.session.get(f"{other.url}/x", proxy=proxy.url) as response:
         assert response.status == 400
-    assert (len(engine.received), other.received) == (2, [])
+    assert len(engine.received) == 2
+    assert other.received == []

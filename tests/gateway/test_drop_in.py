@@ -24,7 +24,8 @@ async def test_method_path_query_and_headers_pass_as_they_are(proxy, engine):
         return web.Response(status=302, headers=headers, body=gzip.compress(b"moved", mtime=0))
 
     engine.paths["/a/b/c~"] = answer
-    path, headers = "/a%2Fb/c%7E?q=%20+x&q=2", {"X-Long": "x" * 20_000, "Connection": "X-Hop", "X-Hop": "1"}
+    path = "/a%2Fb/c%7E?q=%20+x&q=2"
+    headers = {"X-Long": "x" * 20_000, "Connection": "X-Hop", "X-Hop": "1"}
     for _ in range(2):
         async with aiohttp.request(
             "PATCH",
@@ -34,15 +35,15 @@ async def test_method_path_query_and_headers_pass_as_they_are(proxy, engine):
             allow_redirects=False,
             skip_auto_headers=["User-Agent", "Accept"],
         ) as response:
-            assert (response.status, await response.read(), response.headers["Location"]) == (302, b"moved", "/next")
+            assert response.status == 302
+            assert await response.read() == b"moved"
+            assert response.headers["Location"] == "/next"
             assert response.headers.getall("Set-Cookie") == ["a=1", "b=2"]
     received = engine.received[-1]
-    assert (received.method, received.path, received.body, len(received.headers["X-Long"])) == (
-        "PATCH",
-        path,
-        b"\xff",
-        20_000,
-    )
+    assert received.method == "PATCH"
+    assert received.path == path
+    assert received.body == b"\xff"
+    assert len(received.headers["X-Long"]) == 20_000
     assert not {"User-Agent", "Accept", "Cookie", "X-Hop"} & set(received.headers)
 
 
@@ -53,7 +54,9 @@ async def test_health_and_metrics_are_the_engines(proxy, engine):
         (200, '{"engine": 2}'),
     ]
     async with proxy.session.head(proxy.url + "/health") as response:
-        assert (response.status, response.content_length, await response.read()) == (200, 13, b"")
+        assert response.status == 200
+        assert response.content_length == 13
+        assert await response.read() == b""
 
 
 async def test_an_upload_streams_and_may_be_of_any_size(serve, engine):
@@ -65,7 +68,8 @@ async def test_an_upload_streams_and_may_be_of_any_size(serve, engine):
             yield b"\xff" * 100_000
 
     async with proxy.session.post(proxy.url + "/upload", data=parts(), expect100=True) as response:
-        assert (response.status, len(engine.received[-1].body)) == (200, 800_000)
+        assert response.status == 200
+        assert len(engine.received[-1].body) == 800_000
 
 
 async def test_a_download_streams_and_a_broken_one_is_seen_to_break(proxy, engine):
@@ -98,9 +102,12 @@ async def test_a_websocket_passes_both_ways(proxy, engine):
     async with proxy.session.ws_connect(proxy.url + "/v1/realtime", protocols=["a", "b"]) as socket:
         await socket.send_str("é")
         await socket.send_bytes(b"\xff")
-        assert (socket.protocol, await socket.receive_str(), await socket.receive_bytes()) == ("b", "É", b"\xff")
+        assert socket.protocol == "b"
+        assert await socket.receive_str() == "É"
+        assert await socket.receive_bytes() == b"\xff"
         closing = await socket.receive()
-        assert (closing.data, closing.extra) == (4001, "bye")
+        assert closing.data == 4001
+        assert closing.extra == "bye"
     with pytest.raises(aiohttp.WSServerHandshakeError, match="404"):
         await proxy.session.ws_connect(proxy.url + "/nothing")
 
@@ -110,13 +117,15 @@ async def test_the_engines_cors_answer_also_covers_our_own_errors(serve, engine)
         return web.Response(headers={"Access-Control-Allow-Origin": request.headers["Origin"]})
 
     engine.paths["/v1/chat/completions"] = preflight
-    proxy, origin = await serve(upstream=engine.url, api_keys=["k"]), {"Origin": "http://app.example"}
+    proxy = await serve(upstream=engine.url, api_keys=["k"])
+    origin = {"Origin": "http://app.example"}
     asking = origin | {"Access-Control-Request-Method": "POST"}
     async with proxy.session.options(proxy.url + "/v1/chat/completions", headers=asking) as response:
         assert response.status == 200
     for headers, allowed in ((origin, origin["Origin"]), ({"Origin": "http://other.example"}, None)):
         async with proxy.post(headers=headers) as response:
-            assert (response.status, response.headers.get("Access-Control-Allow-Origin")) == (401, allowed)
+            assert response.status == 401
+            assert response.headers.get("Access-Control-Allow-Origin") == allowed
 
 
 @pytest.mark.parametrize("suffix", ["", "/", "/v1", "/v1/"])
@@ -146,7 +155,9 @@ async def test_an_engines_error_keeps_its_status_and_gets_the_protocols_shape(pr
 
     engine.generate = refuse
     async with proxy.post() as response:
-        assert (response.status, await response.read(), response.headers["Retry-After"]) == (400, body, "3")
+        assert response.status == 400
+        assert await response.read() == body
+        assert response.headers["Retry-After"] == "3"
     async with proxy.post("messages") as response:
         assert await response.json() == {
             "type": "error",
@@ -168,7 +179,8 @@ async def test_an_engine_that_compresses_or_sends_no_chunks_is_still_mended(prox
 
 
 async def test_https_is_verified_and_takes_an_own_authority(serve, new_engine, tmp_path):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority = trustme.CA()
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("127.0.0.1").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     engine = await new_engine(ssl_context=context)

@@ -16,19 +16,22 @@ def keys_seen(engine):
 
 async def test_a_files_key_does_not_follow_another_upstream(serve, engine, new_engine, monkeypatch):
     monkeypatch.setenv("HOSTED_KEY", "secret")
-    other, settings = await new_engine(), {"upstream": engine.url, "upstream_key_env": "HOSTED_KEY"}
+    other = await new_engine()
+    settings = {"upstream": engine.url, "upstream_key_env": "HOSTED_KEY"}
     for upstream in (other.url, f"{engine.url}/v1/"):
         proxy = await serve("--upstream", upstream, **settings)
         await proxy.ask()
     await run_command(*WIREMEND, "doctor", other.url, "--config", proxy.config)
-    assert (keys_seen(other), keys_seen(engine)) == ({None}, {"Bearer secret"})
+    assert keys_seen(other) == {None}
+    assert keys_seen(engine) == {"Bearer secret"}
 
 
 async def test_the_model_list_shows_a_clients_key_only_to_the_main_engine(serve, engine, new_engine):
     other = await new_engine()
     proxy = await serve(upstream=engine.url, models=[{"match": "q*", "upstream": other.url}])
     await proxy.get("/v1/models", headers={"Authorization": "Bearer mine"})
-    assert (keys_seen(engine), keys_seen(other)) == ({"Bearer mine"}, {None})
+    assert keys_seen(engine) == {"Bearer mine"}
+    assert keys_seen(other) == {None}
 
 
 async def test_a_key_may_hold_spaces_or_come_from_a_variable(serve, engine):
@@ -69,7 +72,9 @@ async def test_an_upload_and_a_models_entry_go_to_that_models_engine(serve, engi
         async with proxy.session.post(f"{proxy.url}/v1/audio/transcriptions", data=data):
             pass
     await proxy.get("/v1/models/whisper")
-    assert (len(local.received), engine.received, b"other" in local.received[0].body) == (3, [], True)
+    assert len(local.received) == 3
+    assert engine.received == []
+    assert b"other" in local.received[0].body
 
 
 async def test_a_redirect_does_not_hand_out_the_engines_address(proxy, engine):
@@ -80,7 +85,8 @@ async def test_a_redirect_does_not_hand_out_the_engines_address(proxy, engine):
     for streams in (True, False):
         body = json.dumps({"model": "m", "stream": streams})
         async with proxy.session.post(f"{proxy.url}/v1/chat/completions", data=body, allow_redirects=False) as response:
-            assert (response.status, response.headers["Location"]) == (307, "/v2/chat/completions")
+            assert response.status == 307
+            assert response.headers["Location"] == "/v2/chat/completions"
 
 
 async def test_a_translated_request_carries_its_key_as_chat_endpoints_want_it(serve, engine):

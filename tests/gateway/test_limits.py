@@ -17,7 +17,8 @@ async def status_of(proxy, body, **headers):
 
 
 async def test_a_body_past_the_limit_gets_a_413_however_it_is_sent(serve, engine):
-    proxy, body = await serve(upstream=engine.url, limits={"request_bytes": 10_000}), b'{"a":"%b"}' % (b"x" * 20_000)
+    proxy = await serve(upstream=engine.url, limits={"request_bytes": 10_000})
+    body = b'{"a":"%b"}' % (b"x" * 20_000)
 
     async def in_chunks():
         yield body
@@ -41,7 +42,9 @@ async def test_large_requests_and_arguments_fit_the_defaults(proxy, engine):
 
 
 async def test_too_many_requests_get_a_429_with_retry_after(serve, engine):
-    proxy, answer, go_on = await serve(upstream=engine.url, limits={"requests": 2}), engine.generate, asyncio.Event()
+    proxy = await serve(upstream=engine.url, limits={"requests": 2})
+    answer = engine.generate
+    go_on = asyncio.Event()
 
     async def wait(request, received):
         await go_on.wait()
@@ -51,7 +54,8 @@ async def test_too_many_requests_get_a_429_with_retry_after(serve, engine):
     first = [asyncio.create_task(proxy.ask()) for _ in range(2)]
     await until(lambda: len(engine.generations) == 2)
     async with proxy.post("messages") as response:
-        assert (response.status, response.headers["Retry-After"]) == (429, "1")
+        assert response.status == 429
+        assert response.headers["Retry-After"] == "1"
         assert (await response.json())["error"]["type"] == "rate_limit_error"
     assert (await proxy.get("/_wiremend/health"))[0] == 200
     go_on.set()
@@ -60,7 +64,8 @@ async def test_too_many_requests_get_a_429_with_retry_after(serve, engine):
 
 async def test_an_event_a_response_or_held_text_past_its_limit_is_an_error(serve, engine):
     limits = {"event_bytes": 1000, "response_bytes": 1000, "held_characters": 1000}
-    proxy, text = await serve(upstream=engine.url, limits=limits), hermes("f", x="x" * 3000)
+    proxy = await serve(upstream=engine.url, limits=limits)
+    text = hermes("f", x="x" * 3000)
     engine.says(text)
     assert "larger than 1000 bytes" in (await proxy.ask(stream=False)).error
     answer = await proxy.ask(tools={"f": {}})

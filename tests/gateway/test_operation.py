@@ -16,7 +16,8 @@ from tests.support.running_proxy import WIREMEND, run_command, until
 
 
 def pause_mid_stream(engine):
-    go_on, usual = asyncio.Event(), engine.generate
+    go_on = asyncio.Event()
+    usual = engine.generate
 
     async def generate(request, _):
         engine.generate = usual
@@ -62,7 +63,8 @@ async def test_after_the_drain_a_stream_ends_with_an_error_event(serve, engine):
     async with proxy.post() as running:
         proxy.process.terminate()
         answer = hear("chat", await running.read())
-    assert (answer.text, answer.error) == ("a", "wiremend is shutting down.")
+    assert answer.text == "a"
+    assert answer.error == "wiremend is shutting down."
 
 
 async def test_json_logs(serve, engine):
@@ -70,7 +72,9 @@ async def test_json_logs(serve, engine):
     await proxy.ask()
     await until(lambda: '"request"' in proxy.log)
     last = [json.loads(line) for line in proxy.log.splitlines()][-1]
-    assert (last["model"], last["status"], last["repairs"]) == (speech.QWEN, 200, [])
+    assert last["model"] == speech.QWEN
+    assert last["status"] == 200
+    assert last["repairs"] == []
 
 
 async def test_flags_beat_variables_which_beat_the_file(serve, new_engine):
@@ -93,14 +97,18 @@ async def test_flags_beat_variables_which_beat_the_file(serve, new_engine):
 )
 async def test_a_mistake_on_the_command_line_gets_a_message(flags, words):
     status, _, errors = await run_command(*WIREMEND, "serve", *flags)
-    assert (status, words in errors, "Traceback" in errors, "hunter2" in errors) == (2, True, False, False)
+    assert status == 2
+    assert words in errors
+    assert "Traceback" not in errors
+    assert "hunter2" not in errors
 
 
 async def test_a_port_in_use_gets_a_message(engine):
     status, _, errors = await run_command(
         *WIREMEND, "serve", "--upstream", "127.0.0.1:1", "--listen", f"127.0.0.1:{engine.port}"
     )
-    assert (status, "Cannot listen" in errors) == (2, True)
+    assert status == 2
+    assert "Cannot listen" in errors
 
 
 async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, tmp_path):
@@ -108,7 +116,8 @@ async def test_a_bug_in_a_repair_ends_that_response_only(engine, monkeypatch, tm
         return 1 / 0 if ">" in text else usual(self, text)
 
     monkeypatch.setattr(TextReader, "feed", buggy)
-    settings, answers = load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"}), []
+    settings = load_settings(None, {"upstream": engine.url, "listen": "127.0.0.1:0"})
+    answers = []
     engine.says("abc<|im_end|>", "abc<|im_end|>", "fine")
     with (tmp_path / "log").open("w") as file:
         async with listening(settings, None, lambda: settings, Log(file.fileno())) as server:

@@ -91,7 +91,8 @@ async def test_a_crowd_waits_for_a_restart_and_comes_back_in_waves(proxy, engine
     await engine.stop()
     asking = asyncio.gather(*(proxy.ask(stream=False) for _ in range(30)))
     await asyncio.sleep(1)
-    back, arrivals = await new_engine(port=engine.port), []
+    back = await new_engine(port=engine.port)
+    arrivals = []
 
     async def note(request, received, answer=back.generate):
         arrivals.append(time.monotonic())
@@ -99,7 +100,8 @@ async def test_a_crowd_waits_for_a_restart_and_comes_back_in_waves(proxy, engine
 
     back.generate = note
     assert {answer.text for answer in await asking} == {"Hello there."}
-    assert (arrivals[-1] - arrivals[0] > 0.2, [one.path for one in back.received].count("/health")) == (True, 1)
+    assert arrivals[-1] - arrivals[0] > 0.2
+    assert [one.path for one in back.received].count("/health") == 1
     assert 'repair="resume"' in (await proxy.get("/_wiremend/metrics"))[1]
 
 
@@ -115,7 +117,8 @@ async def test_the_wait_is_bounded_and_only_for_an_engine_that_has_answered(serv
 
 
 async def test_a_client_that_leaves_cancels_its_second_try(serve, engine):
-    proxy, cancelled = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1}), asyncio.Event()
+    proxy = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    cancelled = asyncio.Event()
     engine.says("")
 
     async def slow_the_second_time(request, received, first=engine.generate):
@@ -144,10 +147,12 @@ async def test_an_overflow_that_waits_for_a_slot_keeps_its_400(serve, engine, en
     be_llama_server(engine)
     engine.generate, proxy = queued, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
     async with proxy.post(endpoint, prompt="word " * 5000) as response:
-        assert (response.status, "maximum context length is 4096" in await response.text()) == (400, True)
+        assert response.status == 400
+        assert "maximum context length is 4096" in await response.text()
     async with proxy.post(endpoint, prompt="word " * 2000) as response:
         first = await response.content.readany()
-        assert (b"Hel" in first, hear(endpoint, first + await response.read()).text) == (False, "Hello there.")
+        assert b"Hel" not in first
+        assert hear(endpoint, first + await response.read()).text == "Hello there."
 
 
 async def test_codex_is_kept_waiting_with_events_that_count(serve, engine):

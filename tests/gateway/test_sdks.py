@@ -40,16 +40,16 @@ async def test_openai_chat(proxy, engine, streams):
     async with openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="x") as client:
         first = await step(QUESTION)
         (call,) = first.message.tool_calls
-        assert (first.finish_reason, first.message.content, first.message.reasoning_content) == (
-            "tool_calls",
-            "One moment.",
-            "Look it up.",
-        )
-        assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"city": "Oslo"})
+        assert first.finish_reason == "tool_calls"
+        assert first.message.content == "One moment."
+        assert first.message.reasoning_content == "Look it up."
+        assert call.function.name == "weather"
+        assert json.loads(call.function.arguments) == {"city": "Oslo"}
         second = await step(
             [*QUESTION, first.message.to_dict(), {"role": "tool", "tool_call_id": call.id, "content": "12"}]
         )
-    assert (second.message.content, second.finish_reason) == ("It is mild.", "stop")
+    assert second.message.content == "It is mild."
+    assert second.finish_reason == "stop"
     assert engine.generations[1].json["messages"][1]["tool_calls"][0]["id"] == call.id
 
 
@@ -64,8 +64,10 @@ async def test_openai_responses(proxy, streams):
 
     async with openai.AsyncOpenAI(base_url=f"{proxy.url}/v1", api_key="x") as client:
         thought, message, call = (await step(QUESTION)).output
-        assert (thought.content[0].text, message.content[0].text) == ("Look it up.", "One moment.")
-        assert (call.name, json.loads(call.arguments)) == ("weather", {"city": "Oslo"})
+        assert thought.content[0].text == "Look it up."
+        assert message.content[0].text == "One moment."
+        assert call.name == "weather"
+        assert json.loads(call.arguments) == {"city": "Oslo"}
         result = {"type": "function_call_output", "call_id": call.call_id, "output": "12"}
         assert (await step([*QUESTION, call.to_dict(), result])).output_text == "It is mild."
 
@@ -82,15 +84,14 @@ async def test_anthropic(proxy, streams):
     async with anthropic.AsyncAnthropic(base_url=proxy.url, api_key="x") as client:
         first = await step(QUESTION)
         thought, text, call = first.content
-        assert (first.stop_reason, thought.thinking, text.text, call.input) == (
-            "tool_use",
-            "Look it up.",
-            "One moment.",
-            {"city": "Oslo"},
-        )
+        assert first.stop_reason == "tool_use"
+        assert thought.thinking == "Look it up."
+        assert text.text == "One moment."
+        assert call.input == {"city": "Oslo"}
         result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": "12"}]}
         second = await step([*QUESTION, {"role": "assistant", "content": first.content}, result])
-    assert (second.content[0].text, second.stop_reason) == ("It is mild.", "end_turn")
+    assert second.content[0].text == "It is mild."
+    assert second.stop_reason == "end_turn"
 
 
 @pytest.mark.parametrize("streams", [True, False])
@@ -101,7 +102,8 @@ async def test_ollama(proxy, streams):
 
     first = await step(QUESTION)
     (call,) = [call for message in first for call in message.tool_calls or ()]
-    assert (call.function.name, call.function.arguments) == ("weather", {"city": "Oslo"})
+    assert call.function.name == "weather"
+    assert call.function.arguments == {"city": "Oslo"}
     assert "".join(message.thinking or "" for message in first) == "Look it up."
     second = await step([*QUESTION, {"role": "assistant", "tool_calls": [call]}, {"role": "tool", "content": "12"}])
     assert "".join(message.content for message in second) == "It is mild."

@@ -70,7 +70,8 @@ async def run_stand_in(tmp_path, *engines):
 
 
 async def test_run_takes_the_one_engine_that_it_can_identify(new_engine, tmp_path):
-    stranger, engine = await new_engine(), await new_engine()
+    stranger = await new_engine()
+    engine = await new_engine()
     for server in (stranger, engine):
         serves_only(server, "qwen3")
     engine.paths["/props"] = LLAMA_SERVER

@@ -18,7 +18,8 @@ async def test_ollamas_client_works_on_another_engine(proxy, engine):
         ["qwen3"]
     ] * 2
     shown = await client.show("qwen3")
-    assert ({"tools", "thinking"} <= set(shown.capabilities), 4096 in shown.modelinfo.values()) == (True, True)
+    assert {"tools", "thinking"} <= set(shown.capabilities)
+    assert 4096 in shown.modelinfo.values()
     assert (await client.embed("qwen3", ["a", "b"])).embeddings == [[0.6, 0.8], [0.0, 1.0]]
     assert (await client.generate("qwen3", "Hi")).response == "Hello there."
     assert '"version"' in (await proxy.get("/api/version"))[1]

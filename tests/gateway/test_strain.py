@@ -81,12 +81,14 @@ async def test_other_requests_are_served_while_a_costly_answer_is_read(proxy, en
     costly = "Well\n" + "[\n" * 150_000
     body = b"".join(speech.events("chat", [costly])) if streams else speech.whole("chat", costly)
     engine.generate = lambda request, _: stream(request, body)
-    asking, served = asyncio.create_task(proxy.ask(model="llama-4", stream=streams, tools={"f": {}})), 0
+    asking = asyncio.create_task(proxy.ask(model="llama-4", stream=streams, tools={"f": {}}))
+    served = 0
     await until(lambda: engine.generations)
     await asyncio.sleep(0.05)
     while not asking.done():
         served += (await proxy.get("/_wiremend/health"))[0] == 200
-    assert ((await asking).text, served > 5) == (costly, True)
+    assert (await asking).text == costly
+    assert served > 5
 
 
 async def test_a_name_of_a_million_spaces_is_read(proxy, engine):
@@ -96,7 +98,8 @@ async def test_a_name_of_a_million_spaces_is_read(proxy, engine):
 
 
 async def test_connections_are_reused_after_streams_but_not_at_once(proxy, engine):
-    answer, ports = engine.generate, []
+    answer = engine.generate
+    ports = []
 
     async def note_port(request, received):
         ports.append(request.transport.get_extra_info("peername")[1])
@@ -110,7 +113,8 @@ async def test_connections_are_reused_after_streams_but_not_at_once(proxy, engin
 
 
 async def test_an_engine_that_closes_after_each_stream_unannounced_fails_no_request(serve, engine):
-    proxy, answer = await serve(upstream=engine.url, models=[{"match": "*", "retries": 0}]), engine.generate
+    proxy = await serve(upstream=engine.url, models=[{"match": "*", "retries": 0}])
+    answer = engine.generate
 
     async def then_close(request, received):
         asyncio.get_running_loop().call_later(0.005, request.transport.close)

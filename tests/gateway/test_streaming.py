@@ -18,7 +18,8 @@ async def forever(left):
 
 async def test_a_delta_reaches_the_client_before_the_engine_sends_the_next(proxy, engine):
     for endpoint in speech.ALL:
-        words, received = ["one", "two", "three"], asyncio.Queue()
+        words = ["one", "two", "three"]
+        received = asyncio.Queue()
         opening, *deltas, closing = speech.events(endpoint, words)
 
         async def lockstep(request, _, opening=opening, deltas=deltas, closing=closing, received=received):
@@ -29,7 +30,8 @@ async def test_a_delta_reaches_the_client_before_the_engine_sends_the_next(proxy
             await response.write(closing)
             return response
 
-        engine.generate, body = lockstep, b""
+        engine.generate = lockstep
+        body = b""
         async with asyncio.timeout(10), proxy.post(endpoint) as response:
             for word in words:
                 while word.encode() not in body:
@@ -48,13 +50,15 @@ async def test_we_hang_up_on_an_engine_that_runs_on_past_its_end_token(proxy, en
 
         engine.generate = run_on
         answer = await proxy.ask(endpoint)
-        assert (answer.text, answer.finish) == ("Hi.", "stop")
+        assert answer.text == "Hi."
+        assert answer.finish == "stop"
         await asyncio.wait_for(left.wait(), 5)
 
 
 @pytest.mark.parametrize(("streams", "sent"), [(True, None), (True, 2), (False, None)])
 async def test_a_client_that_leaves_cancels_the_engines_request(proxy, engine, streams, sent):
-    arrived, left = asyncio.Event(), asyncio.Event()
+    arrived = asyncio.Event()
+    left = asyncio.Event()
 
     async def slow(request, _):
         if sent:
@@ -163,7 +167,8 @@ async def test_a_silent_engine_ends_in_an_error_after_the_text_so_far(serve, eng
 
     engine.generate = stall
     answer = await proxy.ask()
-    assert (answer.text, answer.error) == ("a <", "The engine sent nothing for 0.3 s.")
+    assert answer.text == "a <"
+    assert answer.error == "The engine sent nothing for 0.3 s."
     async with proxy.post(stream=False) as response:
         assert response.status == 504
 
@@ -177,11 +182,14 @@ async def test_an_engine_that_finishes_but_never_closes_still_gives_a_whole_answ
 
     engine.generate = linger
     answer = await proxy.ask()
-    assert (answer.text, answer.finish) == ("a", "stop")
+    assert answer.text == "a"
+    assert answer.finish == "stop"
 
 
 async def test_a_slow_reader_slows_the_engine_and_one_that_stops_is_dropped(serve, engine):
-    proxy, left, written = await serve(upstream=engine.url, timeouts={"client_write": 0.5}), asyncio.Event(), [0]
+    proxy = await serve(upstream=engine.url, timeouts={"client_write": 0.5})
+    left = asyncio.Event()
+    written = [0]
     opening, delta, _ = speech.events("chat", ["x" * 50_000])
 
     async def flood(request, _):

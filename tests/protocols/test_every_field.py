@@ -67,7 +67,8 @@ def members(kind):
 
 def sample(kind, name, depth=0):
     """Each string in it holds the name of its field."""
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin = typing.get_origin(kind)
+    arguments = typing.get_args(kind)
     if typing_extensions.is_typeddict(kind):
         return {
             key: sample(inner, name if depth else key, depth + 1) for key, inner in hints(kind).items() if depth < 6

@@ -150,7 +150,8 @@ def _ollama(lines):
 
 
 def _messages(events, message):
-    error, open_blocks = None, set()
+    error = None
+    open_blocks = set()
     for place, event in enumerate(events or ()):
         kind = event["type"]
         if kind == "error":
@@ -160,7 +161,8 @@ def _messages(events, message):
         assert (place == len(events) - 1) == (kind == "message_stop")
         if kind == "message_start":
             message = event["message"]
-            assert (message["role"], message["content"]) == ("assistant", [])
+            assert message["role"] == "assistant"
+            assert message["content"] == []
             assert "input_tokens" in message["usage"]
         elif kind == "content_block_start":
             assert event["index"] == len(message["content"])
@@ -168,7 +170,8 @@ def _messages(events, message):
             open_blocks.add(event["index"])
         elif kind == "content_block_delta":
             assert event["index"] in open_blocks
-            block, delta = message["content"][event["index"]], event["delta"]
+            block = message["content"][event["index"]]
+            delta = event["delta"]
             for key, owner in (("text", "text"), ("thinking", "thinking"), ("partial_json", "tool_use")):
                 if key in delta:
                     assert block["type"].endswith(owner)
@@ -200,14 +203,18 @@ def _item_text(item):
 
 
 def _responses(events, response):
-    error, items, parts, closed = None, [], {}, {}
+    error = None
+    items = []
+    parts = {}
+    closed = {}
     numbers = [event["sequence_number"] for event in events or ()]
     assert numbers == sorted(set(numbers))
     for place, event in enumerate(events or ()):
         kind = event["type"].removeprefix("response.")
         if kind == "error":
             assert [later["type"] for later in events[place + 1 :]] == ["response.failed"]
-            error, response = event["error"]["message"], events[-1]["response"]
+            error = event["error"]["message"]
+            response = events[-1]["response"]
             break
         assert (place == 0) == (kind == "created")
         assert (place == len(events) - 1) == (kind in ("completed", "incomplete"))
@@ -216,7 +223,8 @@ def _responses(events, response):
             continue
         index = event["output_index"]
         if kind == "output_item.added":
-            assert (index, _item_text(event["item"])) == (len(items), "")
+            assert index == len(items)
+            assert _item_text(event["item"]) == ""
             items.append(event["item"])
         assert index not in closed
         assert items[index]["id"] == (event.get("item_id") or event["item"]["id"])

@@ -51,7 +51,9 @@ class Talk:
 
     def __init__(self, *responses, endpoint="chat", rule=None, questions=None, check=True, **fields):
         exchange = self.exchange = exchange_for(endpoint, {"retries": 2} | (rule or {}), status=0, **fields)
-        self.requests, self.endpoints, sent = [], [], []
+        self.requests = []
+        self.endpoints = []
+        sent = []
         while step := exchange.step:
             if not isinstance(step, Attempt):
                 sent.append(exchange.answer_question(questions(*step[:2]) if questions and len(step) > 1 else {}))
@@ -62,7 +64,8 @@ class Talk:
             response = response(self.requests[-1]) if callable(response) else response
             status, body = response if type(response) is tuple else (200, response)
             if isinstance(body, str):
-                name, tokens = step.request.api.name, [body[at : at + 4] for at in range(0, len(body), 4)]
+                name = step.request.api.name
+                tokens = [body[at : at + 4] for at in range(0, len(body), 4)]
                 body = b"".join(speech.events(name, tokens)) if step.request.streams else speech.whole(name, body)
             exchange.begin(status)
             sent.append(exchange.feed(speech.dump(body) if isinstance(body, dict) else body))

@@ -21,7 +21,8 @@ from proxy.engines.fetch import fetch
 from proxy.engines.starter import FILES, convert
 from tests.support.running_proxy import free_port, missing, need_program
 
-SMOL, GRANITE = "HuggingFaceTB/SmolLM2-135M-Instruct", "ibm-granite/granite-4.0-350m"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+GRANITE = "ibm-granite/granite-4.0-350m"
 _RENAMED_TEMPLATE = (
     "{{ range .Messages }}<|turn_start|>{{ .Role }}\n{{ .Content }}<|turn_end|>\n{{ end }}<|turn_start|>assistant\n"
 )
@@ -52,20 +53,24 @@ def _markers_get_unknown_names(entries):
 
 def _write_tiny(target):
     """One layer of random weights: it says nothing of use, but reads an agent's prompt in a second."""
-    width, source = 64, Path(snapshot_download(SMOL, allow_patterns=FILES))
+    width = 64
+    source = Path(snapshot_download(SMOL, allow_patterns=FILES))
     config = json.loads((source / "config.json").read_text())
     config |= {"hidden_size": width, "intermediate_size": width, "num_hidden_layers": 1}
     config |= {"num_attention_heads": 1, "num_key_value_heads": 1, "max_position_embeddings": 131072}
     square = [f"self_attn.{it}_proj" for it in "qkvo"] + [f"mlp.{it}_proj" for it in ("gate", "up", "down")]
     shapes = {f"layers.0.{name}": (width, width) for name in square} | {"embed_tokens": (config["vocab_size"], width)}
     shapes |= dict.fromkeys(("norm", "layers.0.input_layernorm", "layers.0.post_attention_layernorm"), (width,))
-    header, data, random = {}, b"", np.random.default_rng(0)
+    header = {}
+    data = b""
+    random = np.random.default_rng(0)
     for name, shape in shapes.items():
         halves = (random.normal(0, 0.1, shape).astype(np.float32).view(np.uint32) >> 16).astype("<u2").tobytes()
         header[f"model.{name}.weight"] = {"shape": shape, "data_offsets": [len(data), len(data) + len(halves)]}
         data += halves
     with tempfile.TemporaryDirectory() as name:
-        folder, head = Path(name), json.dumps(header).encode()
+        folder = Path(name)
+        head = json.dumps(header).encode()
         for file in ("tokenizer.json", "tokenizer_config.json"):
             shutil.copy(source / file, folder)
         (folder / "config.json").write_text(json.dumps(config))
@@ -177,7 +182,8 @@ def vllm_spec(*args):
 
 
 def _python_engine(folder, program, *arguments):
-    path, port = Path(__file__).parents[2] / ".engines" / folder / "bin" / program, free_port()
+    path = Path(__file__).parents[2] / ".engines" / folder / "bin" / program
+    port = free_port()
     if not path.exists():
         missing(f"{program} is not installed: run `make .engines/{folder}`")
     return running([path, *arguments, "--port", port], port, "/health", os.environ | VLLM_ON_THE_CPU)
@@ -258,7 +264,8 @@ def ollama_as_installed(folder, **models):
 
 @contextlib.contextmanager
 def _ollama(folder, modelfiles, **variables):
-    program, port = need_program("ollama"), free_port()
+    program = need_program("ollama")
+    port = free_port()
     env = os.environ | ollama_environment(folder) | {"OLLAMA_HOST": f"127.0.0.1:{port}"} | variables
     with running([program, "serve"], port, "/api/version", env) as url:
         for name, text in modelfiles.items():

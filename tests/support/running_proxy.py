@@ -55,7 +55,8 @@ async def run_command(*arguments, stdin=None, **options):
 
 class RunningProxy:
     def __init__(self, folder):
-        self.config, self._log = folder / "wiremend.yaml", folder / "wiremend.log"
+        self.config = folder / "wiremend.yaml"
+        self._log = folder / "wiremend.log"
         folder.mkdir(exist_ok=True)
 
     @property

@@ -68,7 +68,8 @@ def content_type(endpoint):
 
 
 def _chat(pieces, cut):
-    finish, usage = "length" if cut else "stop", {"prompt_tokens": 3, "completion_tokens": 5, "total_tokens": 8}
+    finish = "length" if cut else "stop"
+    usage = {"prompt_tokens": 3, "completion_tokens": 5, "total_tokens": 8}
     stream = [chat_chunk({"role": "assistant", "content": ""}), *(chat_chunk({"content": piece}) for piece in pieces)]
     choice = {"index": 0, "message": {"role": "assistant", "content": "".join(pieces)}, "finish_reason": finish}
     envelope = {
@@ -133,7 +134,8 @@ def _responses(pieces, cut):
     def named(kind, **fields):
         return sse({"type": f"response.{kind}", "sequence_number": next(numbers), **fields}, named=True)
 
-    text, status = "".join(pieces), "incomplete" if cut else "completed"
+    text = "".join(pieces)
+    status = "incomplete" if cut else "completed"
     part = {"type": "output_text", "text": text, "annotations": []}
     item = {"id": "msg_1", "type": "message", "role": "assistant", "status": status, "content": [part]}
     response = {

@@ -80,13 +80,17 @@ def test_a_user_declares_a_format_and_a_family(tmp_path):
     settings = load(tmp_path, re.search(r"```yaml\n(formats:.*?)```", page, re.S)[1])
     profile = build_profile(catalog_of(settings), settings.rule_for("acme-7b"), "acme-7b", None, settings.limits)
     answer = says('<plan>Hm.</plan><run>f<with>{"x": 1}</run><|over|>more', profile=profile, tools={"f": {}})
-    assert (answer.reasoning, answer.text, answer.calls) == ("Hm.", "", [("f", {"x": 1})])
+    assert answer.reasoning == "Hm."
+    assert answer.text == ""
+    assert answer.calls == [("f", {"x": 1})]
 
 
 async def test_check_prints_a_models_effective_rules(tmp_path):
     status, out, _ = await run_command(*WIREMEND, "check", EXAMPLE, "--model", "My-Tune-2")
     rules = yaml.safe_load(out)
-    assert (status, rules["family"], rules["tool_format"]) == (0, "glm-5", ["glm47"])
+    assert status == 0
+    assert rules["family"] == "glm-5"
+    assert rules["tool_format"] == ["glm47"]
     assert {"<END>", "<|user|>"} <= set(rules["stop"])
     (tmp_path / "bad.yaml").write_text("lisen: 1")
     assert await run_command(*WIREMEND, "check", "bad.yaml", cwd=tmp_path) == (

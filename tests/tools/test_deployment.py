@@ -43,7 +43,8 @@ def test_the_kubernetes_example_fits_the_schema():
 
 
 async def test_behind_nginx_a_stream_is_mended_and_not_gathered(proxy, engine, tmp_path):
-    port, seen = free_port(), asyncio.Event()
+    port = free_port()
+    seen = asyncio.Event()
     site = (
         (ROOT / "conf" / "nginx.conf").read_text().replace("127.0.0.1:8400", proxy.url[7:]).replace(":8000", f":{port}")
     )
@@ -59,7 +60,8 @@ async def test_behind_nginx_a_stream_is_mended_and_not_gathered(proxy, engine, t
         await response.write(b"".join(rest))
         return response
 
-    engine.generate, proxy.url = wait_for_client, f"http://127.0.0.1:{port}"
+    engine.generate = wait_for_client
+    proxy.url = f"http://127.0.0.1:{port}"
     with subprocess.Popen([need_program("nginx"), "-e", "stderr", "-c", tmp_path / "nginx.conf"]) as nginx:
         try:
             await until(lambda: listens(port))
@@ -72,7 +74,9 @@ async def test_behind_nginx_a_stream_is_mended_and_not_gathered(proxy, engine, t
 
 
 async def test_the_images_install_start_and_health_commands_work_in_a_clean_venv(engine, tmp_path):
-    dockerfile, source, port = (ROOT / "Dockerfile").read_text(), tmp_path / "source", free_port()
+    dockerfile = (ROOT / "Dockerfile").read_text()
+    source = tmp_path / "source"
+    port = free_port()
     source.mkdir()
     for name in " ".join(re.findall(r"(?m)^COPY (.*) \S+$", dockerfile)).split():
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, source / name)

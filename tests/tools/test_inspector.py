@@ -83,11 +83,11 @@ async def test_an_exchange_is_shown_as_text_and_what_is_on_screen_is_exported(se
         ("tool_markup", "</tool_call>"),
         ("markers", "<|im_end|>"),
     ]
-    assert (page.texts("#detail-requests pre")[0], page.texts("#detail-requests button")) == (
-        HOSTILE,
-        ["Show 23,000 more characters"],
-    )
-    assert (page.browser.title, page.all("img"), page.browser.get_log("browser")) == ("wiremend inspector", [], [])
+    assert page.texts("#detail-requests pre")[0] == HOSTILE
+    assert page.texts("#detail-requests button") == ["Show 23,000 more characters"]
+    assert page.browser.title == "wiremend inspector"
+    assert page.all("img") == []
+    assert page.browser.get_log("browser") == []
     assert len(page.all("#requests a[aria-current]")) == 1
 
     await proxy.stop()
@@ -98,7 +98,8 @@ async def test_an_exchange_is_shown_as_text_and_what_is_on_screen_is_exported(se
 
 
 async def test_a_running_request_can_be_opened_and_takes_no_focus_away(serve, engine, page):
-    proxy, go_on = await serve("--inspect", upstream=engine.url), asyncio.Event()
+    proxy = await serve("--inspect", upstream=engine.url)
+    go_on = asyncio.Event()
     await proxy.ask(prompt="earlier")
     *begun, closing = speech.events("chat", ["So far.", " And more."])
 
@@ -117,7 +118,8 @@ async def test_a_running_request_can_be_opened_and_takes_no_focus_away(serve, en
     page.browser.execute_script("arguments[0].focus()", earlier)
     go_on.set()
     await page.shows("#detail-answers", "So far. And more.")
-    assert (page.browser.switch_to.active_element, (await asking).finish) == (earlier, "stop")
+    assert page.browser.switch_to.active_element == earlier
+    assert (await asking).finish == "stop"
 
 
 async def test_search_filters_errors_and_engine_states_on_a_phone(serve, engine, page):
@@ -171,6 +173,7 @@ async def test_without_inspect_no_text_is_kept(proxy, engine):
     await proxy.ask(prompt="private")
     await until(lambda: "status=400" in proxy.log)
     _, state = await proxy.get("/_wiremend/ui/state")
-    assert ("private" in state, "Hello" in state) == (False, False)
+    assert "private" not in state
+    assert "Hello" not in state
     for request in json.loads(state)["requests"]:
         assert (await proxy.get(f"/_wiremend/ui/captures/{request['id']}"))[0] == 404

@@ -21,7 +21,8 @@ async def replay(data, *flags):
 async def test_curl_output_is_recognised_and_mended(endpoint):
     saved = b"HTTP/1.1 200 OK\r\nA: b\r\n\r\n" + b"".join(speech.events(endpoint, ["a\x1b[2J", "<|im_end|>"]))
     status, mended, report = await replay(saved, "--model", "qwen3")
-    assert (status, hear(endpoint, mended.encode()).text) == (0, "a\x1b[2J")
+    assert status == 0
+    assert hear(endpoint, mended.encode()).text == "a\x1b[2J"
     assert "markers ×1" in report
     assert "\x1b" not in report
 
@@ -35,13 +36,16 @@ async def test_tools_come_from_a_flag():
 @pytest.mark.parametrize("data", [b"", b"\xff<html>", b'{"wiremend_capture": 99}', b'{"wiremend_capture": 1, "steps'])
 async def test_a_file_that_is_no_response_gets_a_message(data):
     status, _, report = await replay(data)
-    assert (status, "Traceback" in report) == (2, False)
+    assert status == 2
+    assert "Traceback" not in report
 
 
 async def test_a_capture_of_format_version_1_still_replays():
     _, mended, report = await replay((Path(__file__).parent / "capture-v1.json").read_bytes())
     answer = hear("chat", mended.encode())
-    assert (answer.reasoning, answer.text, answer.calls) == ("Hm.", "é", [("f", {"x": "1"})])
+    assert answer.reasoning == "Hm."
+    assert answer.text == "é"
+    assert answer.calls == [("f", {"x": "1"})]
     assert "⟦reasoning: <think>⟧Hm.⟦reasoning: </think>⟧" in report
     assert SAME in report
 
@@ -74,15 +78,20 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
         latest = json.loads((await proxy.get("/_wiremend/ui/state"))[1])["requests"][0]
         _, capture = await proxy.get(f"/_wiremend/ui/captures/{latest['id']}")
         _, mended, report = await replay(capture.encode())
-        assert (mended, SAME in report, "hunter2" in capture) == (got, True, False)
+        assert mended == got
+        assert SAME in report
+        assert "hunter2" not in capture
 
 
 async def test_doctor_names_an_unknown_marker_and_suggests_its_rule(engine):
     engine.says("Paris.<|shut|>")
     status, out, _ = await run_command(*WIREMEND, "doctor", engine.url)
-    assert (status, "not mendable" in out, "stop:\n  - <|shut|>" in out) == (1, True, True)
+    assert status == 1
+    assert "not mendable" in out
+    assert "stop:\n  - <|shut|>" in out
     status, _, errors = await run_command(*WIREMEND, "doctor", f"127.0.0.1:{free_port()}")
-    assert (status, "could not be probed" in errors) == (2, True)
+    assert status == 2
+    assert "could not be probed" in errors
 
 
 async def test_doctor_says_how_each_agents_request_fares(engine):

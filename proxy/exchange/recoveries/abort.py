@@ -32,7 +32,9 @@ def rescue(client: ClientRequest, engine: EngineInfo, outcome: Outcome) -> Askin
     answer = outcome.answer
     abort = _abort_of(outcome) if client.context.allows(Repair.RESCUE) else None
     turn = answer.sole_turn
-    if abort is None or abort.text is None or (answer.turns and (turn is None or turn.has_native_calls)):
+    if abort is None or abort.text is None:
+        return None
+    if answer.turns and (turn is None or turn.has_native_calls):
         return None
     content = turn.written_content if turn else ""
     reasoning = turn.written_reasoning if turn else ""

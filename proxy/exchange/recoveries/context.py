@@ -22,7 +22,9 @@ def _better_size(client: ClientRequest, engine: EngineInfo, outcomes: Outcomes) 
     last = outcomes[-1]
     tried = last.request.context_size
     present = engine.context_size
-    if not (tried and present and engine.growth and last.failure) or last.ending is not Ending.REFUSED:
+    if last.ending is not Ending.REFUSED or not last.failure:
+        return None
+    if not (tried and present and engine.growth):
         return None
     if BACKENDS[engine.kind].own_context(client.value):
         return None

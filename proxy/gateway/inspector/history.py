@@ -16,14 +16,14 @@ MOST_CAPTURED_BYTES = 64 << 20
 _MOST_NAMES = 8
 
 
-class Error(NamedTuple):
+class ShownError(NamedTuple):
     code: str
     culprit: str
     status: int
     message: str | None  # unless it may quote the prompt
 
 
-class Row(NamedTuple):
+class Summary(NamedTuple):
     """One request, with none of its text."""
 
     number: int
@@ -44,10 +44,10 @@ class Row(NamedTuple):
     tokens_out: int | None
     tokens_per_second: float | None
     prompt: PromptUse
-    error: Error | None
+    error: ShownError | None
 
 
-def row_of(context: RequestContext, repairs: list[str], seconds: float) -> Row:
+def summary_of(context: RequestContext, repairs: list[str], seconds: float) -> Summary:
     record = context.record
     exchange = record.exchange
     answer = exchange.answer if exchange else None
@@ -55,7 +55,7 @@ def row_of(context: RequestContext, repairs: list[str], seconds: float) -> Row:
     usage = answer.usage if answer else None
     tools = _called_tools(exchange) if exchange else []
     stayed_useless = exchange is not None and exchange.findings.stayed_useless
-    return Row(
+    return Summary(
         number=context.number,
         at=time.time() - seconds,
         path=context.path[:200],
@@ -82,23 +82,25 @@ def _called_tools(exchange: Exchange) -> list[str]:
     """A name that was not offered is the model's own text."""
     offered = exchange.request.tools
     turn = exchange.answer.turns.get(0) if offered and exchange.answer else None
-    return [call.name for call in turn.calls.delivered if call.name in offered] if turn else []
+    return [call.name for call in turn.whole_calls if call.name in offered] if turn else []
 
 
-def _error(failure: Failure) -> Error:
-    return Error(failure.code[:64], failure.culprit, failure.status, None if failure.quotes_engine else failure.message)
+def _error(failure: Failure) -> ShownError:
+    return ShownError(
+        failure.code[:64], failure.culprit, failure.status, None if failure.quotes_engine else failure.message
+    )
 
 
-class History:
+class RecentRequests:
     def __init__(self) -> None:
-        self.rows: deque[Row] = deque(maxlen=MOST_ROWS)
+        self.rows: deque[Summary] = deque(maxlen=MOST_ROWS)
         self.total = 0
         self.repairs: Counter[str] = Counter()
         self.captures: OrderedDict[int, RecordingExchange] = OrderedDict()
         self._captured_bytes = 0
 
     def add(self, context: RequestContext, repairs: list[str], seconds: float) -> None:
-        self.rows.append(row_of(context, repairs, seconds))
+        self.rows.append(summary_of(context, repairs, seconds))
         self.total += 1
         if repairs:
             self.repairs.update(repairs)

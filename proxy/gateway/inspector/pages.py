@@ -14,7 +14,7 @@ from aiohttp import web
 from proxy import __version__
 from proxy.diagnosis.capture import RecordingExchange
 from proxy.diagnosis.transcript import first_changed_text, preview, transcript
-from proxy.gateway.inspector.history import MOST_ROWS, History, Row, row_of
+from proxy.gateway.inspector.history import MOST_ROWS, RecentRequests, Summary, summary_of
 from proxy.gateway.routing import Target
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.services import Services
@@ -32,7 +32,7 @@ _CHECK_EVERY = 2.0  # seconds between health checks, while someone is looking
 
 
 class Pages:
-    def __init__(self, history: History, in_flight: Collection[RequestContext], services: Services) -> None:
+    def __init__(self, history: RecentRequests, in_flight: Collection[RequestContext], services: Services) -> None:
         self._history = history
         self._in_flight = in_flight
         self._services = services
@@ -76,9 +76,11 @@ class Pages:
         return None
 
     def _state(self) -> JsonObject:
-        routing, history, now = self._services.routing(), self._history, time.monotonic()
+        routing = self._services.routing()
+        history = self._history
+        now = time.monotonic()
         running = [
-            self._row(row_of(it, it.record.repairs(), now - it.began), it.record.exchange) for it in self._running()
+            self._row(summary_of(it, it.record.repairs(), now - it.began), it.record.exchange) for it in self._running()
         ]
         ended = [self._row(row, history.captures.get(row.number)) for row in history.rows]
         targets = {
@@ -99,7 +101,7 @@ class Pages:
             "engines": [self._engine(target) for target in targets.values()],
         }
 
-    def _row(self, row: Row, exchange: object) -> JsonObject:
+    def _row(self, row: Summary, exchange: object) -> JsonObject:
         shown = row._asdict() | {"id": f"{self._run}-{row.number}", "has_text": isinstance(exchange, RecordingExchange)}
         shown["prompt"] = asdict(row.prompt)
         if row.error:
@@ -116,7 +118,8 @@ class Pages:
                 "restarts": engine.restarts,
                 "gpu_layers": layers,
             }
-        url, seen = target.url or "", self._services.upstream.availability(target)
+        url = target.url or ""
+        seen = self._services.upstream.availability(target)
         if time.time() - seen.checked_at > _CHECK_EVERY and (url not in self._checks or self._checks[url].done()):
             self._checks[url] = spawn(seen.check(target), "a health check")
         state = (seen.trouble or "answering") if seen.checked_at else "checking"

@@ -15,7 +15,7 @@ from proxy.engines.discovery import Discovery
 from proxy.engines.launcher import launch
 from proxy.engines.supervisor import Supervisor
 from proxy.gateway.documents.pdf_reader import PdfReader
-from proxy.gateway.inspector.history import History
+from proxy.gateway.inspector.history import RecentRequests
 from proxy.gateway.inspector.pages import Pages
 from proxy.gateway.log import Log
 from proxy.gateway.metrics import Metrics
@@ -54,6 +54,8 @@ def shutting_down() -> Failure:
 
 
 class Gateway:
+    """Owns what outlives a request, and serves each one."""
+
     def __init__(self, lines: Log) -> None:
         self.in_flight: dict[RequestContext, Generation | None] = {}
         self.draining = False
@@ -61,7 +63,9 @@ class Gateway:
         self.routing: Routing
         self._lines = lines
         self._numbers = itertools.count(1)
-        upstream, metrics, self._history = Upstream(), Metrics(lambda: lines.dropped), History()
+        upstream = Upstream()
+        metrics = Metrics(lambda: lines.dropped)
+        self._history = RecentRequests()
         self.services = Services(
             upstream,
             Discovery(),
@@ -130,7 +134,8 @@ class Gateway:
             record.status = CLIENT_LEFT
             raise
         except ConnectionError:
-            response, record.status = _drop(context), CLIENT_LEFT
+            response = _drop(context)
+            record.status = CLIENT_LEFT
         finally:
             self.in_flight.pop(context, None)
             self.services.budget.release(context)

@@ -76,7 +76,9 @@ class CacheLink:
         chat = self._chat
         answer = exchange.answer
         turn = answer.sole_turn if answer else None
-        if not (chat and answer and turn and self.cache.latest is self._conversation) or exchange.reply.failure:
+        if exchange.reply.failure or self.cache.latest is not self._conversation:
+            return
+        if not (chat and answer and turn):
             return
         if answer.reasons.get(0) != "stop" or exchange.request.continues or exchange.request.asks_for_summary:
             return

@@ -55,7 +55,9 @@ class EngineWait:
     engine: ManagedEngine | None = None
 
     def begin(self, timeout: float | None) -> None:
-        self.is_waiting, self.timeout, self.heard_at = True, timeout, time.monotonic()
+        self.is_waiting = True
+        self.timeout = timeout
+        self.heard_at = time.monotonic()
 
     def end(self) -> None:
         self.is_waiting = False
@@ -63,6 +65,8 @@ class EngineWait:
 
 @dataclass(slots=True, eq=False)
 class RequestContext:
+    """What every handler of one request shares."""
+
     number: int
     request: web.BaseRequest
     path: str  # in normal form

@@ -49,7 +49,8 @@ class Downstream:
             if not self._is_chunked:
                 response.force_close()  # nothing else can end it
             await response.prepare(context.request)
-            unsent, self._unsent = self._unsent or [], None
+            unsent = self._unsent or []
+            self._unsent = None
             self.write(b"".join(unsent))
         return context.response
 
@@ -67,7 +68,8 @@ async def send_whole(
         return web.Response(status=status, body=body, headers=headers)
     response = context.response = web.StreamResponse(status=status, headers=headers)
     response.content_length = len(body)
-    writer, view = await response.prepare(context.request), memoryview(body)
+    writer = await response.prepare(context.request)
+    view = memoryview(body)
     assert writer
     for at in range(0, len(body), 4 * BACKLOG):
         await writer.write(view[at : at + 4 * BACKLOG], drain=False)  # type: ignore[call-arg]

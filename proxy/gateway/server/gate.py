@@ -56,7 +56,8 @@ class Budget:
 
 
 async def read_body(context: RequestContext, budget: Budget) -> bytes:
-    request, content = context.request, context.request.content
+    request = context.request
+    content = context.request.content
     budget.claim(context, request.content_length or 0)
     if content.is_eof() and context.body_size:  # as it is for all but large bodies
         return content.read_nowait()
@@ -145,7 +146,8 @@ def _edited(body: bytes, rule: Rule | None, rename: str | None) -> JsonObject:
 def _inflate(data: bytes, encoding: str, limit: int) -> bytes:
     if encoding not in _WINDOW_BITS:
         raise client_failure("unsupported_encoding", "Send the request body plain, or with gzip or deflate.", 415)
-    parts, size = [], 0
+    parts = []
+    size = 0
     while data:  # gzip allows several members
         inflater = zlib.decompressobj(_WINDOW_BITS[encoding])
         try:

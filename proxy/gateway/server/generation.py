@@ -119,14 +119,16 @@ class Generation:
 
     async def keep_alive(self, now: float) -> None:
         """Called by the sweeper."""
-        downstream, period = self.downstream, self._context.routing.settings.timeouts.keep_alive
+        downstream = self.downstream
+        period = self._context.routing.settings.timeouts.keep_alive
         if downstream is None or self._exchange.is_done or (self._relay and self._relay.is_in_thread):
             return
         if not downstream.wrote and now - downstream.wrote_at >= period and self._may_commit(now, period):
             downstream.write(self._exchange.keep_alive())
             await downstream.start(self._headers())
         if downstream.wrote:
-            downstream.wrote, downstream.wrote_at = False, now
+            downstream.wrote = False
+            downstream.wrote_at = now
 
     def _may_commit(self, now: float, period: float) -> bool:
         """A keep-alive fixes the status at 200, and agents recover from an overflow only if it is a 400."""
@@ -220,7 +222,8 @@ class Generation:
         )
 
     async def respond(self) -> web.StreamResponse:
-        reply, relay = self._exchange.reply, self._relay
+        reply = self._exchange.reply
+        relay = self._relay
         self._context.record.failure = reply.failure
         if self._size_check:
             self._size_check.cancel()

@@ -21,7 +21,8 @@ _TIMEOUT = 3.0
 
 async def answer(context: RequestContext, services: Services) -> web.Response | None:
     """Answer a request for a list or an entry that no one engine could give."""
-    routing, path = context.routing, context.path
+    routing = context.routing
+    path = context.path
     if context.request.method != "GET" or not (
         routing.own_targets or any(rule.rename for rule in routing.settings.models)
     ):
@@ -58,7 +59,8 @@ async def list_models(context: RequestContext, services: Services) -> list[JsonO
 
 async def _listed(context: RequestContext, target: Target, services: Services) -> list[JsonObject]:
     """Return the engine's own models, as far as their names route back to it."""
-    engine, routing = target.engine, context.routing
+    engine = target.engine
+    routing = context.routing
     entries = [_entry(engine.spec.model)] if engine and engine.spec.model else []
     if base := target.present_url:
         # The client named no model, so its key can be meant only for the main engine.

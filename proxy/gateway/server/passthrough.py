@@ -44,7 +44,9 @@ _SHORT = 1024  # bytes
 
 
 async def pass_through(context: RequestContext, services: Services) -> web.StreamResponse:
-    request, record, route = context.request, context.record, None
+    request = context.request
+    record = context.record
+    route = None
     for own_answer in (stored_paths.answer, gemini_paths.answer_listing, model_list.answer):
         if (response := await own_answer(context, services)) is not None:
             return response
@@ -57,13 +59,12 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
         data = await read_body(context, services.budget)
         context.routing = services.routing()
         if is_json and data:
-            in_url, admitted = record.model, await admit(context, data, services.budget, None)
-            record.model, route, value, data = (
-                record.model or in_url,
-                admitted.route,
-                admitted.value,
-                admitted.as_sent or admitted.body,
-            )
+            in_url = record.model
+            admitted = await admit(context, data, services.budget, None)
+            record.model = record.model or in_url
+            route = admitted.route
+            value = admitted.value
+            data = admitted.as_sent or admitted.body
             dropped = ("Content-Length",) if admitted.as_sent else ("Content-Length", "Content-Encoding")
         elif data:
             record.model = model_in_form(request, data) or record.model
@@ -93,7 +94,8 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
 
 async def answer_preflight(context: RequestContext, services: Services) -> web.StreamResponse:
     """It comes without a key, so it starts no engine, gets no engine's key, and names no model."""
-    request, target = context.request, context.routing.fallback
+    request = context.request
+    target = context.routing.fallback
     if base := target.present_url:
         bare = Target(base, None, None, target.options)
         async with await _send(context, bare, services, for_engine(request, bare, passes_key=False), None) as answer:
@@ -135,7 +137,9 @@ async def _send(
     context: RequestContext, target: Target, services: Services, headers: Any, data: Any
 ) -> aiohttp.ClientResponse:
     """Send it once. It is tried again only if no connection was made, to an engine that is restarting."""
-    request, upstream, timeouts = context.request, services.upstream, context.routing.settings.timeouts
+    request = context.request
+    upstream = services.upstream
+    timeouts = context.routing.settings.timeouts
     is_repeatable = isinstance(data, bytes | None)
     # Any request with a body may be answered by a stream, after which llama-server closes the socket unannounced.
     session = upstream.pooled if is_repeatable and b'"stream"' not in (data or b"") else upstream.unpooled
@@ -160,7 +164,8 @@ async def _send(
         except (aiohttp.ClientError, TimeoutError) as error:
             context.wait.end()
             services.discovery.doubt(base)
-            availability, is_down = upstream.availability(target), isinstance(error, aiohttp.ClientConnectorError)
+            availability = upstream.availability(target)
+            is_down = isinstance(error, aiohttp.ClientConnectorError)
             if is_down:
                 availability.note_silence()
                 services.discovery.note_gone(base)
@@ -197,7 +202,9 @@ async def _relay(
     answer: aiohttp.ClientResponse,
     first_bytes: bytes = b"",
 ) -> web.StreamResponse:
-    request, wait, idle = context.request, context.wait, context.routing.settings.timeouts.idle
+    request = context.request
+    wait = context.wait
+    idle = context.routing.settings.timeouts.idle
     services.cors.learn(request, answer.headers)
     if answer.status < 500:
         services.upstream.availability(target).note(None)

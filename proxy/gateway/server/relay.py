@@ -29,6 +29,8 @@ _TURN = 0.01  # seconds, after which the other streams get theirs
 
 
 class Relay:
+    """Receives the response to one attempt."""
+
     def __init__(
         self,
         context: RequestContext,
@@ -60,7 +62,9 @@ class Relay:
 
     async def run(self, connection: Connection, path: str, headers: Headers, body: bytes) -> bool:
         """Return False if no response came. Otherwise the exchange has moved on from this attempt."""
-        self._connection, attempt, timeouts = connection, self._attempt, self._context.routing.settings.timeouts
+        self._connection = connection
+        attempt = self._attempt
+        timeouts = self._context.routing.settings.timeouts
         connection.post(path, headers, body, self, streams=attempt.request.streams)
         try:
             while self._exchange.step is attempt:
@@ -81,7 +85,8 @@ class Relay:
         return True
 
     def on_head(self, status: int, headers: Headers) -> None:
-        self.status, self.headers = status, for_client(headers, self._base)
+        self.status = status
+        self.headers = for_client(headers, self._base)
         self._wait.heard = True
         if status < 500:
             self._availability.note(None)
@@ -149,7 +154,8 @@ class Relay:
             self._wake.set_result(None)
 
     async def _catch_up(self) -> None:
-        exchange, attempt = self._exchange, self._attempt
+        exchange = self._exchange
+        attempt = self._attempt
         if self._intact is None:
             self._connection.pause()
         if self._downstream:
@@ -167,7 +173,9 @@ class Relay:
             self._write(await self._in_thread(lambda: exchange.close(intact=intact)))
 
     async def _feed_slices(self, data: bytes) -> None:
-        exchange, attempt, turn_ends = self._exchange, self._attempt, time.monotonic() + _TURN
+        exchange = self._exchange
+        attempt = self._attempt
+        turn_ends = time.monotonic() + _TURN
         mended: list[bytes] = []
         for piece in _slices(data):
             is_large = attempt.held >= _LARGE and (b"\n" in piece or b"\r" in piece)

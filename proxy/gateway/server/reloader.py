@@ -22,7 +22,8 @@ class Reloader:
         self._applied = self._seen = self._read()
 
     def reload(self) -> None:
-        self._applied, before = self._read(), self._gateway.routing.settings
+        self._applied = self._read()
+        before = self._gateway.routing.settings
         try:
             if self._path and not (self._applied or b"").strip():
                 raise ConfigError(f"{self._path} is empty or missing.")
@@ -36,12 +37,13 @@ class Reloader:
         else:
             log.info(
                 "Reloaded the configuration.%s",
-                " A new listen address needs a restart." * (settings.listen != before.listen),
+                "" if settings.listen == before.listen else " A new listen address needs a restart.",
             )
 
     async def check_file(self) -> None:
         """Compares contents, since file events do not cross bind mounts. A file that is still being written waits."""
-        before, self._seen = self._seen, self._read()
+        before = self._seen
+        self._seen = self._read()
         if self._seen == before != self._applied:
             self.reload()
 

@@ -26,7 +26,8 @@ class Sweeper:
         return min(4.0, timeouts.keep_alive, timeouts.idle, *hang_timeouts) / 4
 
     async def sweep(self) -> None:
-        gateway, now = self._gateway, time.monotonic()
+        gateway = self._gateway
+        now = time.monotonic()
         gateway.services.upstream.close_idle()
         self._note_progress()
         self._peak = max(self._peak, len(gateway.in_flight))
@@ -57,9 +58,11 @@ def give_memory_back() -> None:
 
 
 def _watch_engine(context: RequestContext, now: float) -> None:
-    wait, exchange = context.wait, context.record.exchange
+    wait = context.wait
+    exchange = context.record.exchange
     if wait.heard:
-        wait.heard, wait.heard_at = False, now
+        wait.heard = False
+        wait.heard_at = now
     elif wait.is_waiting and wait.timeout is not None:
         step = exchange and exchange.step
         has_finished = isinstance(step, Attempt) and step.answer.awaits_terminator

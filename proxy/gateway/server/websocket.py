@@ -22,7 +22,9 @@ Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 
 
 async def relay_websocket(context: RequestContext, target: Target, services: Services) -> web.StreamResponse:
-    request, base, limit = context.request, await target.base_url(), context.routing.settings.limits.request_bytes
+    request = context.request
+    base = await target.base_url()
+    limit = context.routing.settings.limits.request_bytes
     offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()]
     headers = for_engine(request, target, *_HANDSHAKE, passes_key=context.passes_key)
     try:

@@ -57,7 +57,9 @@ class Connection(asyncio.Protocol):
         headers["Content-Length"] = str(len(body))
         lines = "\r\n".join(map(": ".join, headers.items()))
         head = f"POST {path} HTTP/1.1\r\nHost: {self._host}\r\n{lines}\r\n\r\n".encode(errors="surrogateescape")
-        self._receiver, self.was_stream, self._is_busy = receiver, streams, True
+        self._receiver = receiver
+        self.was_stream = streams
+        self._is_busy = True
         self._status = self._head_size = 0
         if len(body) > _LARGEST_JOINED:
             self._transport.writelines((head, body))
@@ -93,7 +95,8 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport, self.is_open = cast("asyncio.Transport", transport), True
+        self._transport = cast("asyncio.Transport", transport)
+        self.is_open = True
 
     def data_received(self, data: bytes) -> None:
         is_valid = self._is_busy
@@ -124,11 +127,14 @@ class Connection(asyncio.Protocol):
             self._headers.add(name.decode("latin-1"), value.decode(errors="replace"))
 
     def on_headers_complete(self) -> None:
-        status, headers, self._headers = self._parser.get_status_code(), self._headers, CIMultiDict()
+        status = self._parser.get_status_code()
+        headers = self._headers
+        self._headers = CIMultiDict()
         if status < 200 or self._status:
             self._is_reusable = False
             return
-        self._status, self._is_reusable = status, self._parser.should_keep_alive()
+        self._status = status
+        self._is_reusable = self._parser.should_keep_alive()
         self._ends_with_connection = not ("Content-Length" in headers or "Transfer-Encoding" in headers)
         is_compressed = headers.get("Content-Encoding", "").lower() in ("gzip", "x-gzip", "deflate")
         self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS) if is_compressed else None
@@ -148,13 +154,15 @@ class Connection(asyncio.Protocol):
         try:
             body = self._inflater.decompress(data, _MOST_INFLATED)
         except zlib.error:
-            body, is_valid = b"", False
+            body = b""
+            is_valid = False
         is_valid &= not self._inflater.unconsumed_tail
         self._is_complete &= is_valid and self._inflater.eof
         return body, is_valid
 
     def _end(self, *, intact: bool) -> None:
-        receiver, self._receiver = self._receiver, None
+        receiver = self._receiver
+        self._receiver = None
         self._is_busy = self._is_complete = False
         if intact and self._is_reusable and self.is_open and not self._transport.get_write_buffer_size():
             self._transport.resume_reading()

@@ -26,7 +26,9 @@ class Pool:
         self._cooling: deque[Connection] = deque()
 
     def take(self) -> Connection | None:
-        now, cooling, ready = time.monotonic(), self._cooling, self._ready
+        now = time.monotonic()
+        cooling = self._cooling
+        ready = self._ready
         while cooling and now - cooling[0].idle_since > _COOLING:
             ready.append(cooling.popleft())
         while ready:

@@ -65,7 +65,8 @@ class Cursor:
         """Rewind, and undo the takes that returned `taken`."""
         self.rewind()
         if len(taken) > self.at:
-            self.text, self.at = taken + self.text[self.at :], len(taken)
+            self.text = taken + self.text[self.at :]
+            self.at = len(taken)
         self.at = self._mark = self.at - len(taken)
 
     @property
@@ -171,7 +172,8 @@ class Cursor:
 
     def json_value(self) -> Reading[str]:
         """Read an object, array or string, and return it with its escapes mended."""
-        scanner, parts = JsonScanner(), []
+        scanner = JsonScanner()
+        parts = []
         while not scanner.closed:
             if self.exhausted:
                 yield from self.more(scanner.passes)

@@ -3,26 +3,27 @@
 import contextlib
 import re
 
-from proxy.models.grammars.attempt import NAME, Attempt, ParsedCall, decode_twice_encoded
 from proxy.models.grammars.cursor import Cursor, Mismatch, Reading
 from proxy.models.grammars.literals import SLOPPY_JSON, read_literal
+from proxy.models.grammars.parse import NAME, Parse, ParsedCall, decode_twice_encoded
 from proxy.wire import codec
 
 _BOOKKEEPING_KEYS = ("id", "type", "tool_call_id", "index")
 _NAME_AS_KEY = "function="  # as the XML format has it
 
 
-def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
+def read_envelope(parse: Parse) -> Reading[ParsedCall]:
     """`{"name": "f", "arguments": {...}}`, in any order of keys."""
-    cursor, row = attempt.cursor, attempt.format
+    cursor = parse.cursor
+    row = parse.format
     arguments = call_id = None
     yield from cursor.expect("{")
-    is_doubled = not attempt.bare and (yield from cursor.accept("{"))
+    is_doubled = not parse.bare and (yield from cursor.accept("{"))
     while True:
         key = yield from _string(cursor)
         holds_arguments = key in row.argument_keys or not row.name_keys
-        if key.startswith(_NAME_AS_KEY) and not attempt.name:
-            attempt.named(key.removeprefix(_NAME_AS_KEY))
+        if key.startswith(_NAME_AS_KEY) and not parse.name:
+            parse.named(key.removeprefix(_NAME_AS_KEY))
         # Any other key may be an argument that strayed from its object; running the call without it would be a guess.
         elif not (holds_arguments or key in row.name_keys or key in _BOOKKEEPING_KEYS):
             raise Mismatch
@@ -31,50 +32,51 @@ def read_envelope(attempt: Attempt) -> Reading[ParsedCall]:
             if arguments is not None:
                 raise Mismatch
             if not row.name_keys:
-                attempt.named(key)
-            attempt.committed = True
+                parse.named(key)
+            parse.committed = True
             arguments = yield from _value(cursor)
         else:
             yield from cursor.expect(":")
             value = codec.loads_text((yield from _value(cursor)))
-            if key in row.name_keys and (attempt.name or not isinstance(value, str)):
+            if key in row.name_keys and (parse.name or not isinstance(value, str)):
                 raise Mismatch
             if key in row.name_keys:
-                attempt.named(value.strip())
+                parse.named(value.strip())
             call_id = value if key == "id" and isinstance(value, str) else call_id
-        is_whole = attempt.name and arguments and not row.bracketed
+        is_whole = parse.name and arguments and not row.bracketed
         if is_whole and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
             break  # only the envelope's own brace is missing
         if (yield from cursor.expect(",", "}")) == "}" or (yield from cursor.accept("}")):
             break
     if is_doubled:
         yield from cursor.accept("}")
-    if arguments is None and attempt.bare:
+    if arguments is None and parse.bare:
         raise Mismatch
     if arguments in (None, "null", '""'):
         arguments = "{}"
     assert arguments
-    return attempt.call(decode_twice_encoded(arguments) or "" if arguments[0] == '"' else arguments, call_id)
+    return parse.call(decode_twice_encoded(arguments) or "" if arguments[0] == '"' else arguments, call_id)
 
 
-def read_named(attempt: Attempt) -> Reading[ParsedCall]:
+def read_named(parse: Parse) -> Reading[ParsedCall]:
     """`f SEPARATOR {...}`."""
-    cursor, row = attempt.cursor, attempt.format
-    name = yield from attempt.read_name()
+    cursor = parse.cursor
+    row = parse.format
+    name = yield from parse.read_name()
     call_id = name if row.ids == "name_and_count" else None
-    attempt.named(re.sub(r":\d+\Z", "", name) if call_id else name)
+    parse.named(re.sub(r":\d+\Z", "", name) if call_id else name)
     if row.id_marker and (yield from cursor.accept(row.id_marker)):
         call_id = yield from cursor.word(NAME)
     if (yield from cursor.expect(*row.call.name_end, "{")) == "{":
         cursor.at -= 1
-    return attempt.call((yield from read_arguments(attempt)), call_id)
+    return parse.call((yield from read_arguments(parse)), call_id)
 
 
-def read_arguments(attempt: Attempt) -> Reading[str]:
-    yield from attempt.cursor.expect("{")
-    attempt.cursor.at -= 1
-    attempt.committed = True
-    return (yield from _value(attempt.cursor))
+def read_arguments(parse: Parse) -> Reading[str]:
+    yield from parse.cursor.expect("{")
+    parse.cursor.at -= 1
+    parse.committed = True
+    return (yield from _value(parse.cursor))
 
 
 def _string(cursor: Cursor) -> Reading[str]:

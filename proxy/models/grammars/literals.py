@@ -4,8 +4,8 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import MAX_NESTING, json_object
 from proxy.models.grammars.cursor import Cursor, Cut, Mismatch, Reading
+from proxy.models.grammars.parse import MAX_NESTING, json_object
 from proxy.wire import codec
 from proxy.wire.utf8 import CharacterJoiner
 
@@ -28,7 +28,8 @@ class Syntax(NamedTuple):
     is_json: bool = False  # which has other escapes, and no sets or tuples
 
 
-PYTHON, SLOPPY_JSON = Syntax(), Syntax(is_json=True)
+PYTHON = Syntax()
+SLOPPY_JSON = Syntax(is_json=True)
 
 
 def number_text(spelling: str) -> str | None:

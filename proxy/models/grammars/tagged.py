@@ -9,15 +9,16 @@ from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import MAX_NESTING, NAME, Attempt, ParsedCall, json_object
 from proxy.models.grammars.cursor import LOOKAHEAD, Cursor, Cut, Mismatch, Reading
 from proxy.models.grammars.json_calls import read_arguments
+from proxy.models.grammars.parse import MAX_NESTING, NAME, Parse, ParsedCall, json_object
 from proxy.models.grammars.value_types import Shape, json_or_text, typed
 from proxy.models.schema import Format, Tag
 from proxy.wire import codec
 
 _ATTRIBUTE = re.compile(r"""([A-Za-z_]+)\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S+))""")
-_CDATA_OPEN, _CDATA_CLOSE = "<![CDATA[", "]]>"
+_CDATA_OPEN = "<![CDATA["
+_CDATA_CLOSE = "]]>"
 
 
 class _Parameter(NamedTuple):
@@ -26,24 +27,25 @@ class _Parameter(NamedTuple):
     attributes: dict[str, str]
 
 
-def read_tagged(attempt: Attempt) -> Reading[ParsedCall]:
-    cursor, row = attempt.cursor, attempt.format
+def read_tagged(parse: Parse) -> Reading[ParsedCall]:
+    cursor = parse.cursor
+    row = parse.format
     attributes: dict[str, str] = {}
     if row.call.name_end:
-        name, attributes = yield from _head(cursor, row.call, attempt.tools)
+        name, attributes = yield from _head(cursor, row.call, parse.tools)
     else:
-        name = yield from attempt.read_name()
-    shape = Shape(attempt.named(name))
+        name = yield from parse.read_name()
+    shape = Shape(parse.named(name))
     if "/" in attributes:
-        return attempt.call("{}")
+        return parse.call("{}")
     if row.call.value:
         yield from cursor.accept(row.call.value)
     if (yield from cursor.peek(1, (yield from cursor.gap()))) == "{":
-        return attempt.call((yield from read_arguments(attempt)))
+        return parse.call((yield from read_arguments(parse)))
     parameters: list[_Parameter] = []
     members: list[tuple[str, str]] = []
     is_doubtful = False
-    while not is_doubtful and (head := (yield from _next_parameter(attempt, shape))):
+    while not is_doubtful and (head := (yield from _next_parameter(parse, shape))):
         key, attributes = head
         if row.nested:
             members.append((key, (yield from _element(cursor, row.parameter, key, shape.member(key), 0))))
@@ -55,19 +57,22 @@ def read_tagged(attempt: Attempt) -> Reading[ParsedCall]:
     keys = {key for key, _ in members}.union(wrapped or ())
     if row.checks_keys and keys - shape.keys() and shape.required() - keys:
         raise Mismatch
-    return attempt.call(json_object(members))._replace(is_doubtful=is_doubtful)
+    return parse.call(json_object(members))._replace(is_doubtful=is_doubtful)
 
 
-def _next_parameter(attempt: Attempt, shape: Shape) -> Reading[tuple[str, dict[str, str]] | None]:
+def _next_parameter(parse: Parse, shape: Shape) -> Reading[tuple[str, dict[str, str]] | None]:
     """Read up to the next value, or through the end of the call."""
-    cursor, row, tag = attempt.cursor, attempt.format, attempt.format.parameter
-    if attempt.committed and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
+    cursor = parse.cursor
+    row = parse.format
+    tag = parse.format.parameter
+    if parse.committed and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
         return None  # the call's own closer is missing
     if not (yield from _key_without_opener(cursor, row, shape)):
         if (yield from cursor.expect(*row.call.close, tag.open)) != tag.open:
             return None
-        yield from cursor.accept(*[tag.open] * (not row.nested))
-    attempt.committed = True
+        if not row.nested:
+            yield from cursor.accept(tag.open)
+    parse.committed = True
     key, attributes = yield from _head(cursor, tag, shape.keys())
     if tag.value or len(tag.name_end[0]) > len('">\n'):  # a whole tag, and no part of a value
         yield from cursor.accept(*tag.name_end)
@@ -147,7 +152,8 @@ def _raw_value(cursor: Cursor, row: Format) -> Reading[tuple[str, bool]]:
 
     Also tell whether the value has no closer at all, and ends with the text in closers of the call or the section.
     """
-    tag, start = row.parameter, cursor.read_length
+    tag = row.parameter
+    start = cursor.read_length
     after_value = (tag.open, *row.call.close, *row.closer)
     parts: list[str] = []
     if row.cdata and (yield from cursor.peek_any((_CDATA_OPEN,), (yield from cursor.gap()))):
@@ -201,7 +207,8 @@ def _outer_closers(closers: tuple[str, ...]) -> re.Pattern[str]:
 
 def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> Iterator[_Parameter]:
     """Split off parameters that were swallowed because the one before them was never closed."""
-    tag, given = row.parameter, {parameter.key for parameter in parameters}
+    tag = row.parameter
+    given = {parameter.key for parameter in parameters}
     for parameter in parameters:
         key, text, attributes = parameter
         if _lacks_an_opener(text, tag, shape.keys() - given):
@@ -209,7 +216,8 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
         if tag.open not in text or (row.cdata and text.lstrip().startswith(_CDATA_OPEN)):
             yield parameter
             continue
-        holds_closer, start = any(closer in text for closer in tag.close), 0
+        holds_closer = any(closer in text for closer in tag.close)
+        start = 0
         if (
             not holds_closer
             and row.call.open in text
@@ -227,7 +235,9 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
             elif is_missing and not holds_closer:
                 given.add(inner)
                 yield _Parameter(key, text[start : found.start()].removesuffix("\n"), attributes)
-                key, start, attributes = inner, found.end(), inner_attributes
+                key = inner
+                start = found.end()
+                attributes = inner_attributes
             elif is_missing or (not holds_closer and (tag.value or text.startswith("\n", found.start() - 1))):
                 raise Mismatch
         yield _Parameter(key, text[start:], attributes)

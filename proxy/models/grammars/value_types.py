@@ -68,7 +68,8 @@ class Shape:
         return self._children[key]
 
     def _expand(self, schema: JsonObject) -> Iterator[JsonObject]:
-        pending, seen = [schema], set()
+        pending = [schema]
+        seen = set()
         while pending:
             branch = pending.pop()
             if id(branch) in seen:
@@ -87,7 +88,8 @@ class Shape:
 
 def typed(text: str, shape: Shape) -> str:
     """Return JSON for `text`. What fits none of the schema's types stays text, for the client to judge."""
-    types, word = shape.types(), text.strip()
+    types = shape.types()
+    word = text.strip()
     if types <= {"string"}:
         return codec.dumps_text(text)
     if "null" in types and (word.lower() == "null" or (word == "None" and "string" not in types)):

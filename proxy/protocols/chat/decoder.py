@@ -12,7 +12,8 @@ _TEXT_AND_CALLS = frozenset(("role", "content", "tool_calls", *REASONING_KEYS))
 
 
 class ChatDecoder(ChoicesDecoder):
-    chunk_object, whole_object = "chat.completion.chunk", "chat.completion"
+    chunk_object = "chat.completion.chunk"
+    whole_object = "chat.completion"
     renumbers_sole_choice = True
 
     def __init__(self, context: Context, *, streams: bool) -> None:
@@ -22,18 +23,20 @@ class ChatDecoder(ChoicesDecoder):
         self._legacy_names: dict[int, Any] = {}
 
     def _read_part(self, event: Event, part: JsonObject, choice: int, pieces: list[Piece]) -> None:
-        delta, is_message = part.get("delta"), False
+        delta = part.get("delta")
+        is_message = False
         if not delta or type(delta) is not dict or not self._streams:
             delta, is_message = self._find_delta(event, part, choice)
         if choice not in self._begun or "role" in delta:
             self._check_role(event, delta, choice)
-        text, count = delta.get("content"), len(pieces)
+        text = delta.get("content")
+        count = len(pieces)
         if type(text) is not str or len(delta) > 1 + ("role" in delta):
             self._read_beside_text(event, delta, choice, pieces, is_message=is_message)
         elif text:
-            pieces.append(Text(text, choice, event, not is_message, None, is_message))
+            pieces.append(Text(text, choice, event, verbatim=not is_message, restates=is_message))
         if len(pieces) == count:
-            pieces.append(Text("", choice, event, True))
+            pieces.append(Text("", choice, event, verbatim=True))
 
     def _read_beside_text(
         self, event: Event, delta: JsonObject, choice: int, pieces: list[Piece], *, is_message: bool
@@ -42,10 +45,10 @@ class ChatDecoder(ChoicesDecoder):
             self._flatten(event, delta)
         for key in REASONING_KEYS:
             if (thought := delta.get(key)) and type(thought) is str:
-                pieces.append(Reasoning(thought, choice, event, not is_message, None, is_message))
+                pieces.append(Reasoning(thought, choice, event, verbatim=not is_message, restates=is_message))
                 break
         if (text := delta.get("content")) and type(text) is str:
-            pieces.append(Text(text, choice, event, not is_message, None, is_message))
+            pieces.append(Text(text, choice, event, verbatim=not is_message, restates=is_message))
         if calls := delta.get("tool_calls"):
             if is_message and choice in self._calling:
                 del delta["tool_calls"]  # the deltas have brought them
@@ -59,13 +62,14 @@ class ChatDecoder(ChoicesDecoder):
             self.has_other_output |= any(map(delta.get, ("refusal", "audio", "images", "function_call")))
             if self.is_detached and (refusal := as_text(delta.get("refusal"))):
                 self._has_refused = True
-                pieces.append(Text(refusal, choice, event, False, None, is_message))
+                pieces.append(Text(refusal, choice, event, restates=is_message))
         if legacy := delta.get("function_call"):
             self._check_legacy_call(event, as_object(legacy), choice)
 
     def _find_delta(self, event: Event, part: JsonObject, choice: int) -> tuple[JsonObject, bool]:
         """Return the part's delta, and whether that is a whole message, which is put in a delta's place."""
-        delta, message = part.get("delta"), part.get("message")
+        delta = part.get("delta")
+        message = part.get("message")
         if self._streams and isinstance(delta, dict) and not message:
             return delta, False
         if self._streams or not isinstance(message, dict):
@@ -96,10 +100,12 @@ class ChatDecoder(ChoicesDecoder):
     def _read_call(self, event: Event, call: JsonObject, choice: int, *, begins: bool) -> CallFragment:
         kind, text_key = call_keys(call)
         body = as_object(call.get(kind))
-        fragment = CallFragment(as_int(call.get("index")), body.get(text_key), choice, event, call)
+        fragment = CallFragment(as_int(call.get("index")), body.get(text_key), choice, event, source=call)
         if "id" in call or "name" in body or begins:
-            fragment.id, fragment.name = as_text(call.get("id")), as_text(body.get("name"))
-            fragment.begins, fragment.is_custom = begins, kind == "custom"
+            fragment.id = as_text(call.get("id"))
+            fragment.name = as_text(body.get("name"))
+            fragment.begins = begins
+            fragment.is_custom = kind == "custom"
             if fragment.name and call.get("type") != kind:
                 self._mend(event, call, "type", kind, Repair.TOOL_CALLS)
         return fragment

@@ -11,7 +11,8 @@ from proxy.wire.events import Event
 
 
 class ChatEncoder(ChoicesEncoder):
-    chunk_object, whole_object = "chat.completion.chunk", "chat.completion"
+    chunk_object = "chat.completion.chunk"
+    whole_object = "chat.completion"
     id_prefix = "chatcmpl-"
 
     def __init__(self, context: Context) -> None:
@@ -38,7 +39,8 @@ class ChatEncoder(ChoicesEncoder):
         return super()._says_nothing(chunk, parts)
 
     def _write_part(self, event: Event, part: JsonObject, pieces: list[Piece]) -> None:
-        delta, choice = part["delta"], pieces[0].choice if pieces else 0
+        delta = part["delta"]
+        choice = pieces[0].choice if pieces else 0
         if choice not in self._has_role:
             self._has_role.add(choice)
             if self._context.allows(Repair.ENVELOPE):

@@ -11,4 +11,4 @@ class CompletionsDecoder(ChoicesDecoder):
         text = part.get("text")
         if type(text) is not str:
             self._mend(event, part, "text", text := "")
-        pieces.append(Text(text, choice, event, True))
+        pieces.append(Text(text, choice, event, verbatim=True))

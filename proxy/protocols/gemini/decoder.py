@@ -25,7 +25,7 @@ class GeminiDecoder(Decoder):
                 pieces += [finish, _usage(event, as_object(chunk.get("usageMetadata")))]
         if as_object(chunk.get("promptFeedback")).get("blockReason"):
             self.has_other_output = True
-            return [Text("", 0, event, True), self._finish("SAFETY", 0, event)]
+            return [Text("", 0, event, verbatim=True), self._finish("SAFETY", 0, event)]
         return pieces or [Opaque(event)]
 
     def _read_parts(self, event: Event, parts: list[JsonObject], choice: int) -> list[Piece]:
@@ -33,20 +33,20 @@ class GeminiDecoder(Decoder):
         for part in parts:
             if call := as_object(part.get("functionCall")):
                 arguments = codec.dumps_text(call.get("args") or {})
-                fragment = CallFragment(None, arguments, choice, event, part, begins=True, is_whole=True)
+                fragment = CallFragment(None, arguments, choice, event, source=part, begins=True, is_whole=True)
                 fragment.id = as_text(call.get("id"))
                 fragment.name = as_text(call.get("name"))
                 pieces.append(fragment)
             elif "text" in part:
                 kind = Reasoning if part.get("thought") else Text
-                pieces.append(kind(as_text(part["text"]), choice, event, True))
+                pieces.append(kind(as_text(part["text"]), choice, event, verbatim=True))
             else:
                 self.has_other_output = True
-        return pieces or [Text("", choice, event, True)]
+        return pieces or [Text("", choice, event, verbatim=True)]
 
 
 def _usage(event: Event, counts: JsonObject) -> Usage:
     thoughts = as_int(counts.get("thoughtsTokenCount"))
     written = (as_int(counts.get("candidatesTokenCount")) or 0) + (thoughts or 0)
     cached = as_int(counts.get("cachedContentTokenCount"))
-    return Usage(as_int(counts.get("promptTokenCount")), written, cached, thoughts, event, True)
+    return Usage(as_int(counts.get("promptTokenCount")), written, cached, thoughts, event=event, verbatim=True)

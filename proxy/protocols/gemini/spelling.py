@@ -7,6 +7,7 @@ from proxy.protocols.translation import malformed
 from proxy.wire.codec import JsonObject, as_object
 
 _SNAKE = re.compile(r"(?<=[a-z])_([a-z])")
+_IS_COUNT = re.compile(r"[0-9]{1,19}").fullmatch
 _DEEPEST_SCHEMA = 100
 _ONE_SCHEMA = ("items", "additionalProperties", "not")
 _LISTS_OF_SCHEMAS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -33,7 +34,7 @@ def json_schema(given: Any, depth: int = 0) -> Any:
             schema[key] = [json_schema(inner, depth + 1) for inner in item]
         elif key in _NAMED_SCHEMAS and isinstance(item, dict):
             schema[key] = {name: json_schema(inner, depth + 1) for name, inner in item.items()}
-        elif key in _COUNTS and isinstance(item, str) and item.isascii() and item.isdigit() and len(item) < 20:
+        elif key in _COUNTS and isinstance(item, str) and _IS_COUNT(item):
             schema[key] = int(item)  # protobuf writes a 64-bit number as a string
     return _with_plain_type(schema)
 

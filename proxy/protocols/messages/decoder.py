@@ -42,7 +42,8 @@ class MessagesDecoder(Decoder):
         self._open: dict[int | None, _OpenBlock] = {}  # by the engine's index
 
     def decode(self, event: Event) -> list[Piece]:
-        value, kind = event.value, event.name
+        value = event.value
+        kind = event.name
         if not (kind == "content_block_delta" and type(value) is dict and value.get("type") == kind):
             if error := error_in(event):
                 return [error]
@@ -106,12 +107,14 @@ class MessagesDecoder(Decoder):
         return pieces
 
     def _read_block_start(self, event: Event) -> list[Piece]:
-        body, index = as_object(event.value.get("content_block")), as_int(event.value.get("index"))
+        body = as_object(event.value.get("content_block"))
+        index = as_int(event.value.get("index"))
         pieces: list[Piece] = []
         if earlier := self._open.get(index):
             block = earlier.block
             if block.kind != "other" and all(block.body.get(key) == body.get(key) for key in ("type", "id", "name")):
-                repeat, text = self._surplus(event), as_text(body.get(DELTAS[block.kind][1]))
+                repeat = self._surplus(event)
+                text = as_text(body.get(DELTAS[block.kind][1]))
                 return repeat or ([self._content(earlier, text, None)] if text else [])
             pieces += self._stop(index, self._missing())
         self._renumber(event, event.value, "index", self._count)
@@ -133,13 +136,26 @@ class MessagesDecoder(Decoder):
         if block.kind != "call":
             return [BlockStart(block), *([self._content(opened, given, None)] if given and type(given) is str else [])]
         opened.given_input = given
-        call_id, name = as_text(body.get("id")), as_text(body.get("name"))
-        fragment = CallFragment(opened.number, None, 0, None, body, call_id, name, block, True, empty_is_object=True)
+        call_id = as_text(body.get("id"))
+        name = as_text(body.get("name"))
+        fragment = CallFragment(
+            opened.number,
+            None,
+            0,
+            None,
+            source=body,
+            id=call_id,
+            name=name,
+            block=block,
+            begins=True,
+            empty_is_object=True,
+        )
         return [BlockStart(block), fragment]
 
     def _read_delta(self, event: Event) -> list[Piece]:
         value = event.value
-        delta, opened = as_object(value.get("delta")), self._open.get(as_int(value.get("index")))
+        delta = as_object(value.get("delta"))
+        opened = self._open.get(as_int(value.get("index")))
         kind = _DELTA_KINDS.get(as_text(delta.get("type")))
         if opened and value.get("index") != opened.number:
             self._renumber(event, value, "index", opened.number)
@@ -160,10 +176,10 @@ class MessagesDecoder(Decoder):
     def _content(self, opened: _OpenBlock, text: str, event: Event | None) -> Piece:
         block = opened.block
         if block.kind != "call":
-            return (Text if block.kind == "text" else Reasoning)(text, 0, event, True, block)
+            return (Text if block.kind == "text" else Reasoning)(text, 0, event, verbatim=True, block=block)
         if text:
             opened.given_input = None
-        return CallFragment(opened.number, text, 0, event, None, "", "", block)
+        return CallFragment(opened.number, text, 0, event, id="", name="", block=block)
 
     def _read_block_stop(self, event: Event) -> list[Piece]:
         index = as_int(event.value.get("index"))
@@ -174,7 +190,8 @@ class MessagesDecoder(Decoder):
 
     def _stop(self, index: int | None, event: Event | None) -> list[Piece]:
         opened = self._open.pop(index)
-        given, end = opened.given_input, BlockEnd(opened.block, event)
+        given = opened.given_input
+        end = BlockEnd(opened.block, event)
         return [self._content(opened, as_text(given) or codec.dumps_text(given), None), end] if given else [end]
 
     def _stop_all(self) -> list[Piece]:
@@ -192,6 +209,7 @@ class MessagesDecoder(Decoder):
 
 def _usage(holder: JsonObject, event: Event | None) -> Usage:
     usage = as_object(holder.get("usage"))
-    given, cached = as_int(usage.get("input_tokens")), as_int(usage.get("cache_read_input_tokens"))
+    given = as_int(usage.get("input_tokens"))
+    cached = as_int(usage.get("cache_read_input_tokens"))
     total = None if given is None else given + (cached or 0)
-    return Usage(total, as_int(usage.get("output_tokens")), cached, None, event, True)
+    return Usage(total, as_int(usage.get("output_tokens")), cached, event=event, verbatim=True)

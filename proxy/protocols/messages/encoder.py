@@ -30,7 +30,8 @@ class MessagesEncoder(BlockEncoder):
         return True
 
     def assemble(self) -> Any:
-        message, content = self._opening(), [block.body for block in self._opened]
+        message = self._opening()
+        content = [block.body for block in self._opened]
         for value in (as_object(event.value) for event in self.events):
             if value.get("type") == "message_start":
                 message = value["message"]
@@ -96,7 +97,8 @@ class MessagesEncoder(BlockEncoder):
         self._emit(event, "content_block_stop", index=block.index)
 
     def _write_end(self, end: End) -> None:
-        finish, usage = self._finish, self._usage
+        finish = self._finish
+        usage = self._usage
         word = "compaction" if self._summary is not None and finish.reason == "stop" else self._word(finish)
         sequence = finish.stop_sequence if finish.reason == "stop" else None
         own = typed_event("message_delta", delta={"stop_sequence": sequence}, usage={"output_tokens": 0})

@@ -28,7 +28,8 @@ def show(architecture: str, context_size: int | None, *, thinks: bool, sees: boo
     info = {"general.architecture": architecture} | (
         {f"{architecture}.context_length": context_size} if context_size else {}
     )
-    capabilities = ["completion", "tools", *["thinking"] * thinks, *["vision"] * sees]
+    abilities = {"completion": True, "tools": True, "thinking": thinks, "vision": sees}
+    capabilities = [name for name, is_able in abilities.items() if is_able]
     texts = dict.fromkeys(("modelfile", "parameters", "template"), "")
     return texts | {
         "details": _details(architecture),

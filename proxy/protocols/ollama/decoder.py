@@ -20,13 +20,14 @@ class OllamaDecoder(Decoder):
         if ("error" in line or "done" not in line) and (error := error_in(event)):
             return [error]
         message = self._message(event, line) if self._chats else line
-        text, pieces = message.get(self._text_key), list[Piece]()
+        text = message.get(self._text_key)
+        pieces = list[Piece]()
         if type(text) is not str:
             self._mend(event, message, self._text_key, text := "")
         if thought := message.get("thinking"):
-            pieces.append(Reasoning(as_text(thought), 0, event, True))
+            pieces.append(Reasoning(as_text(thought), 0, event, verbatim=True))
         if text or not pieces:
-            pieces.append(Text(text, 0, event, True))
+            pieces.append(Text(text, 0, event, verbatim=True))
         if logprobs := line.get("logprobs"):
             pieces.append(Logprobs(as_objects(logprobs), 0, event))
         if self._chats and "tool_calls" in message:
@@ -49,8 +50,9 @@ class OllamaDecoder(Decoder):
         if not isinstance(arguments, dict) and self._context.allows(Repair.ARGUMENTS):
             self._context.count(Repair.ARGUMENTS)
         text = arguments if isinstance(arguments, str | None) else codec.dumps_text(arguments)
-        call_id, name = as_text(call.get("id")), as_text(function.get("name"))
-        return CallFragment(None, text, 0, event, call, call_id, name, begins=True, is_whole=True)
+        call_id = as_text(call.get("id"))
+        name = as_text(function.get("name"))
+        return CallFragment(None, text, 0, event, source=call, id=call_id, name=name, begins=True, is_whole=True)
 
     def _read_ending(self, event: Event, line: JsonObject) -> list[Piece]:
         word = as_text(line.get("done_reason")) or None
@@ -58,5 +60,5 @@ class OllamaDecoder(Decoder):
             self._mend(event, line, "done", False)
             return []
         self._mend(event, line, "done", True, Repair.FINISH)
-        usage = Usage(as_int(line.get("prompt_eval_count")), as_int(line.get("eval_count")), None, None, event, True)
+        usage = Usage(as_int(line.get("prompt_eval_count")), as_int(line.get("eval_count")), event=event, verbatim=True)
         return [self._finish(word, 0, event), usage]

@@ -55,7 +55,8 @@ def generate_to_chat(request: JsonObject) -> ChatRequest:
 
 
 def _with_options(request: JsonObject) -> ChatRequest:
-    chat, think = ChatRequest(), request.get("think")
+    chat = ChatRequest()
+    think = request.get("think")
     chat.copy_fields(request, {}, _READ, ())
     for key, value in as_object(request.get("options")).items():
         if key == "num_predict":

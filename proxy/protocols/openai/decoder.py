@@ -74,7 +74,8 @@ class ChoicesDecoder(Decoder):
         return [piece for piece in pieces if not isinstance(piece, Finish | Error)]
 
     def _choice(self, event: Event, part: JsonObject) -> int:
-        parts, choice = event.value["choices"], as_int(part.get("index"))
+        parts = event.value["choices"]
+        choice = as_int(part.get("index"))
         if self.renumbers_sole_choice and self._context.request.choices == len(parts) == 1:
             choice = 0
         elif choice is None or choice < 0:
@@ -104,7 +105,9 @@ def _stop_sequence(chunk: JsonObject, part: JsonObject) -> str | None:
 
 
 def _read_usage(usage: JsonObject, timings: JsonObject, event: Event) -> Usage:
-    piece = Usage(as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens")), None, None, event, True)
+    piece = Usage(
+        as_int(usage.get("prompt_tokens")), as_int(usage.get("completion_tokens")), event=event, verbatim=True
+    )
     if details := usage.get("prompt_tokens_details"):
         piece.cached = as_int(as_object(details).get("cached_tokens"))
     elif (cached := as_int(timings.get("cache_n"))) is not None and cached <= (piece.input or 0):

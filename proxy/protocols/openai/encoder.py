@@ -57,7 +57,8 @@ class ChoicesEncoder(ChunkEncoder):
         if event is None:
             event = Event(self._chunk([]))
             self.events.append(event)
-        given, used = usage.input or 0, usage.output or 0
+        given = usage.input or 0
+        used = usage.output or 0
         counts = {"prompt_tokens": given, "completion_tokens": used, "total_tokens": given + used}
         details = {"prompt_tokens_details": {"cached_tokens": usage.cached}} if usage.cached is not None else {}
         event.set(event.value, "usage", as_object(event.value.get("usage")) | counts | details)

@@ -66,7 +66,8 @@ class ResponsesDecoder(Decoder):
         self._pieces: list[Piece] = []
 
     def decode(self, event: Event) -> list[Piece]:
-        value, kind = event.value, event.name or ""
+        value = event.value
+        kind = event.name or ""
         self._pieces = []
         if not (kind in _DELTAS and type(value) is dict and value.get("type") == kind and self._is_started):
             if (pieces := self._check_envelope(event)) is not None:
@@ -115,7 +116,7 @@ class ResponsesDecoder(Decoder):
         if response.get("status") in _NOT_ANSWERED:
             if not self._streams:  # a background response, which has nothing to mend yet
                 ending = typed_event("response.completed", response=response)
-                return [Start(response), Finish("length", response["status"], 0, ending, True), End()]
+                return [Start(response), Finish("length", response["status"], 0, ending, verbatim=True), End()]
             if error := error_in(event):
                 return [error]
         if self._streams:
@@ -126,7 +127,8 @@ class ResponsesDecoder(Decoder):
         return self._pieces
 
     def _read_structure(self, event: Event, kind: str) -> None:
-        value, (stem, _, step) = event.value, kind.rpartition(".")
+        value = event.value
+        (stem, _, step) = kind.rpartition(".")
         if kind in _TEXT_DONES:
             item, part = self._locate(event, _TEXT_DONES[kind])
             self._catch_up(item, part, value.get(part.block.shape.text_key))
@@ -142,7 +144,10 @@ class ResponsesDecoder(Decoder):
             self._renumber(event, value, "response", response := as_object(value.get("response")))
             if kind == "response.created" or not isinstance(response.get("output"), list):
                 self._mend(event, response, "output", [])
-            self._start(response, event) if kind == "response.created" else self._pieces.append(Opaque(event))
+            if kind == "response.created":
+                self._start(response, event)
+            else:
+                self._pieces.append(Opaque(event))
         elif owner := self._find(value, None):
             known = (
                 owner.parts.get(("content", as_int(value["content_index"]) or 0)) if "content_index" in value else None
@@ -170,7 +175,8 @@ class ResponsesDecoder(Decoder):
         return next((it for it in reversed(self._items[-8:]) if it.block.kind == kind and not it.is_done), None)
 
     def _add_item(self, body: JsonObject, index: int | None, start: Event | None) -> _Item:
-        kind, number = _ITEM_KINDS.get(as_text(body.get("type")), "other"), len(self._items)
+        kind = _ITEM_KINDS.get(as_text(body.get("type")), "other")
+        number = len(self._items)
         item = _Item(Block(kind, body, start), number, as_text(body.get("id")))
         self.has_other_output |= any(part.get("type") == "refusal" for part in as_objects(body.get("content")))
         if not item.id and kind != "other":
@@ -180,8 +186,11 @@ class ResponsesDecoder(Decoder):
         self._by_index |= {} if index is None else {index: item}
         self._pieces.append(BlockStart(item.block))
         if kind == "call":
-            call_id, name = as_text(body.get("call_id")), flat_name(body)
-            self._pieces.append(CallFragment(number, None, 0, None, body, call_id, name, item.block, True))
+            call_id = as_text(body.get("call_id"))
+            name = flat_name(body)
+            self._pieces.append(
+                CallFragment(number, None, 0, None, source=body, id=call_id, name=name, block=item.block, begins=True)
+            )
         return item
 
     def _item(self, value: JsonObject, kind: BlockKind) -> _Item:
@@ -226,10 +235,10 @@ class ResponsesDecoder(Decoder):
         block = part.block
         part.texts.append(text)
         if item.block.kind == "call":
-            self._pieces.append(CallFragment(item.number, text, 0, event, None, "", "", block))
+            self._pieces.append(CallFragment(item.number, text, 0, event, id="", name="", block=block))
         else:
             kind = Reasoning if item.block.kind == "reasoning" else Text
-            self._pieces.append(kind(text, 0, event, True, block))
+            self._pieces.append(kind(text, 0, event, verbatim=True, block=block))
 
     def _catch_up(self, item: _Item, part: _Part, whole: Any, *, is_expected: bool = False) -> None:
         """A `.done` event or the final response may hold text that no delta brought."""
@@ -243,7 +252,8 @@ class ResponsesDecoder(Decoder):
 
     def _read_part(self, event: Event, holder: str, *, is_done: bool) -> None:
         value = event.value
-        body, known = as_object(value.get("part")), self._find(value, None)
+        body = as_object(value.get("part"))
+        known = self._find(value, None)
         is_thought = holder == "summary" or body.get("type") == "reasoning_text"
         item = self._item(value, "reasoning" if is_thought or (known and known.block.kind == "reasoning") else "text")
         shape = _shape_of(body, item.block.kind, holder)
@@ -255,12 +265,14 @@ class ResponsesDecoder(Decoder):
             self._catch_up(item, part, body.get("text"))
             self._pieces.append(BlockEnd(part.block, event, body))
         elif is_new:
-            part.block.body, part.block.start = body, event
+            part.block.body = body
+            part.block.start = event
         else:
             self._pieces += self._surplus(event)
 
     def _read_item(self, event: Event, *, is_done: bool) -> None:
-        body, index = as_object(event.value.get("item")), as_int(event.value.get("output_index"))
+        body = as_object(event.value.get("item"))
+        index = as_int(event.value.get("output_index"))
         if not body:
             self._pieces += self._surplus(event)
         elif is_done:
@@ -299,10 +311,13 @@ class ResponsesDecoder(Decoder):
             self._end_item(item, body, start, is_expected=is_whole)
         for item in unlisted:
             self._pieces.append(BlockEnd(item.block, self._missing()))
-        usage, limit = _usage(as_object(response.get("usage")), event), self._context.request.token_limit
+        usage = _usage(as_object(response.get("usage")), event)
+        limit = self._context.request.token_limit
         is_incomplete = "incomplete" in (response.get("status"), event.value["type"].removeprefix("response."))
         is_filtered = as_object(response.get("incomplete_details")).get("reason") == "content_filter"
-        word = "content_filter" if is_filtered else "incomplete" if is_incomplete else "completed"
+        word = "incomplete" if is_incomplete else "completed"
+        if is_filtered:
+            word = "content_filter"
         is_consistent = is_filtered or (response.get("status"), event.value["type"]) == (word, f"response.{word}")
         finish = self._finish(word, 0, event)
         assert isinstance(finish, Finish)
@@ -323,6 +338,6 @@ def _usage(usage: JsonObject, event: Event) -> Usage:
         as_int(usage.get("output_tokens")),
         as_int(as_object(usage.get("input_tokens_details")).get("cached_tokens")),
         as_int(as_object(usage.get("output_tokens_details")).get("reasoning_tokens")),
-        event,
-        True,
+        event=event,
+        verbatim=True,
     )

@@ -154,11 +154,15 @@ class ResponsesEncoder(BlockEncoder):
         if (part := item.by_source.get(source)) and not part.text_is_done:
             return part
         if isinstance(source, PartBlock) and part is None and source.parent is block.source:
-            shape, body, start = source.shape, source.body, source.start
+            shape = source.shape
+            body = source.body
+            start = source.start
         elif item.parts and not item.parts[-1].text_is_done and item.parts[-1].shape is not OTHER:
             return item.parts[-1]
         else:
-            shape, body, start = _OWN_SHAPES[block.kind], _OWN_SHAPES[block.kind].new_body(), None
+            shape = _OWN_SHAPES[block.kind]
+            body = _OWN_SHAPES[block.kind].new_body()
+            start = None
         part = item.by_source[source] = Part(shape, body, sum(it.shape.holder == shape.holder for it in item.parts))
         item.parts.append(part)
         self._emit(start, f"{shape.part_events}.added", **self._place(block, item, part), part=part.whole())
@@ -170,7 +174,8 @@ class ResponsesEncoder(BlockEncoder):
         part.texts.append(text)
         if item.form:
             return  # its input is known only when the arguments close
-        shape, slots = part.shape, self._place(block, item, part)
+        shape = part.shape
+        slots = self._place(block, item, part)
         if event is not None and event.name == shape.delta:
             self._emit(event, shape.delta, delta=text, **slots)
             return
@@ -188,7 +193,8 @@ class ResponsesEncoder(BlockEncoder):
         self._emit(event, "", **{key: it for key, it in self._place(block, item, part).items() if key in event.value})
 
     def _note_block_end(self, block: ClientBlock, end: BlockEnd) -> None:
-        item, source = self._item(block), end.block
+        item = self._item(block)
+        source = end.block
         if not isinstance(source, PartBlock):
             item.body = end.body or item.body
             return
@@ -198,22 +204,30 @@ class ResponsesEncoder(BlockEncoder):
         if part:
             part.body = end.body or part.body
             if block.is_open and end.event:
-                is_text_end = end.event.name == source.shape.done
-                (self._end_text if is_text_end else self._end_part)(block, part, end.event)
+                if end.event.name == source.shape.done:
+                    self._end_text(block, part, end.event)
+                else:
+                    self._end_part(block, part, end.event)
 
     def _end_text(self, block: ClientBlock, part: Part, event: Event | None = None) -> None:
         if part.text_is_done or part.shape is OTHER:
             return
-        part.text_is_done, item = True, self._items[block]
+        part.text_is_done = True
+        item = self._items[block]
         shape: PartShape = part.shape
-        place, text = self._place(block, item, part), part.text
+        place = self._place(block, item, part)
+        text = part.text
         if item.form:
             if item.form.kind != "custom" or not codec.is_json(text):
                 return
-            shape, text, event = CUSTOM_INPUT, item.custom_input(), None
+            shape = CUSTOM_INPUT
+            text = item.custom_input()
+            event = None
             self._emit(None, shape.delta, **place, delta=text)
-        if event is None:
-            place |= {"logprobs": part.logprobs} if shape is TEXT else {"name": item.call["name"]} if item.call else {}
+        if event is None and shape is TEXT:
+            place["logprobs"] = part.logprobs
+        elif event is None and item.call:
+            place["name"] = item.call["name"]
         self._emit(event, shape.done, **place, **{shape.text_key: text})
 
     def _end_part(self, block: ClientBlock, part: Part, event: Event | None = None) -> None:
@@ -265,7 +279,8 @@ class ResponsesEncoder(BlockEncoder):
 
 
 def _usage(usage: Usage) -> JsonObject:
-    given, used = usage.input or 0, usage.output or 0
+    given = usage.input or 0
+    used = usage.output or 0
     return {
         "input_tokens": given,
         "input_tokens_details": {"cached_tokens": usage.cached or 0, "cache_write_tokens": 0},

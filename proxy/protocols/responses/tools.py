@@ -13,7 +13,8 @@ ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
 
 
 def flat_name(call: JsonObject) -> str:
-    name, namespace = as_text(call.get("name")), as_text(call.get("namespace"))
+    name = as_text(call.get("name"))
+    namespace = as_text(call.get("namespace"))
     return f"{namespace.removesuffix('__')}__{name}" if name and namespace and namespace != "functions" else name
 
 
@@ -68,7 +69,8 @@ def _updated(tools: list[JsonObject], update: JsonObject) -> list[JsonObject]:
 
 
 def _flattened(tool: JsonObject, namespace: JsonObject) -> Iterator[tuple[JsonObject, ToolForm]]:
-    kind, outer = tool.get("type"), as_text(namespace.get("name")) or None
+    kind = tool.get("type")
+    outer = as_text(namespace.get("name")) or None
     if kind == "namespace" and not namespace:
         for number, inner in enumerate(as_objects(tool.get("tools"))):
             # What it says of all its tools is said once.
@@ -90,7 +92,8 @@ def _flattened(tool: JsonObject, namespace: JsonObject) -> Iterator[tuple[JsonOb
 
 
 def _custom_schema(tool: JsonObject) -> JsonObject:
-    form, about = as_object(tool.get("format")), "The tool's whole input, as plain text."
+    form = as_object(tool.get("format"))
+    about = "The tool's whole input, as plain text."
     if form.get("definition"):
         about += f" It must follow this {form.get('syntax')} grammar:\n{form['definition']}"
     properties = {CUSTOM_INPUT: {"type": "string", "description": about}}

@@ -7,8 +7,8 @@ or a placeholder, arguments encoded as a string, and whatever follows the closin
 import re
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import decode_twice_encoded
 from proxy.models.grammars.literals import parse_sloppy_json
+from proxy.models.grammars.parse import decode_twice_encoded
 from proxy.repairs.calls.types import TypeFitter
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
@@ -23,7 +23,7 @@ _DOUBLED_BRACE = re.compile(r"\{\s*\{")
 _SLICE = 4096
 
 
-class Ending(NamedTuple):
+class Closing(NamedTuple):
     rest: str
     further_calls: tuple[str, ...] = ()
 
@@ -62,7 +62,7 @@ class ArgumentStream:
     def closed(self) -> bool:
         return self._scanner.closed or (self._held[:1] == ["{}"] and not self._scanned)
 
-    def skim(self, text: str) -> str | None:
+    def feed_plain(self, text: str) -> str | None:
         """Take text that only goes on in a string, and needs no repair."""
         if self._held or text.startswith("{") or is_damaged(text) or not self._scanner.passes(text):
             return None
@@ -82,17 +82,20 @@ class ArgumentStream:
             return ""
         return self._scan(text)
 
-    def close(self) -> Ending:
-        held, self._held, sent = self._held, [], ""
+    def close(self) -> Closing:
+        held = self._held
+        self._held = []
+        sent = ""
         if not self._scanner.closed and held:
             sent = self._scan(self._best_reading(held))
-            held, self._held = self._held, []
+            held = self._held
+            self._held = []
         surplus = "".join(held)
-        rest, further_calls = self._judge_surplus(surplus) if self._scanner.closed else Ending(surplus)
+        rest, further_calls = self._judge_surplus(surplus) if self._scanner.closed else Closing(surplus)
         sent += self._send(self._scanner.flush())
         rest = (self._fitter.flush() if self._fitter else "") + rest
         self._sent.append(rest)
-        return Ending(sent + rest, further_calls)
+        return Closing(sent + rest, further_calls)
 
     def _send(self, text: str) -> str:
         text = self._fitter.feed(text) if self._fitter else text
@@ -129,7 +132,8 @@ class ArgumentStream:
 
     def _best_reading(self, held: list[str]) -> str:
         """Return what should follow the text that was scanned. Plain concatenation wins if it parses."""
-        scanned, plain = "".join(self._scanned), "".join(held)
+        scanned = "".join(self._scanned)
+        plain = "".join(held)
         joined = scanned + plain
         if _mended_object(joined) is not None:
             return plain
@@ -152,24 +156,26 @@ class ArgumentStream:
         self._scanner.broken = False
         return rest
 
-    def _judge_surplus(self, surplus: str) -> Ending:
+    def _judge_surplus(self, surplus: str) -> Closing:
         if not surplus.strip():
-            return Ending(surplus)
-        own, at = _mended_object("".join(self._scanned)), 0
+            return Closing(surplus)
+        own = _mended_object("".join(self._scanned))
+        at = 0
         further: list[str] = []
         while (at := _skip(_DEBRIS, surplus, at + surplus.startswith(",", at))) < len(surplus):
-            scanner, parts = JsonScanner(), []
+            scanner = JsonScanner()
+            parts = []
             while at < len(surplus) and not (scanner.closed or scanner.broken):
                 piece = surplus[at : at + _SLICE]
                 parts.append(scanner.feed(piece))
                 at += len(piece) - len(scanner.rest)
             value = codec.object_in("".join(parts))
             if value is None:
-                return Ending(surplus)
+                return Closing(surplus)
             if value and value != own:
                 further.append("".join(parts))
         self._context.count(Repair.ARGUMENTS)
-        return Ending("", tuple(further))
+        return Closing("", tuple(further))
 
 
 def _sloppy_rest(scanned: str, whole: str) -> str | None:

@@ -6,14 +6,14 @@ Held: a call until its name is known, and until it ends if it may repeat one of 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from proxy.models.grammars.attempt import ParsedCall
+from proxy.models.grammars.parse import ParsedCall
 from proxy.models.grammars.section import parse_call_in_name
 from proxy.models.schema import IdStyle
 from proxy.repairs.calls.arguments import ArgumentStream, type_fitter
 from proxy.repairs.calls.ids import CallIds
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.repairs.pieces import Arguments, CallEnd, CallFragment, CallStart, Piece, Skim, Text
+from proxy.repairs.pieces import Arguments, CallEnd, CallFragment, CallStart, FastPath, Piece, Text
 from proxy.wire import codec
 from proxy.wire.utf8 import CharacterJoiner, is_damaged, replace_surrogates
 
@@ -78,20 +78,30 @@ class Calls:
     def in_progress(self) -> bool:
         return bool(self._native) and not self._native[-1].has_whole_arguments
 
-    def skim_for(self, fragment: CallFragment) -> Skim | None:
+    def fast_path_for(self, fragment: CallFragment) -> FastPath | None:
         """Return what takes the text of a fragment that only goes on with a call."""
         call = self._by_key.get(fragment.key)
-        if call is None or call.index is None or fragment.id or fragment.name or type(fragment.arguments) is not str:
+        if call is None or call.index is None:
+            return None
+        if fragment.id or fragment.name or type(fragment.arguments) is not str:
             return None
         if call.stream is None or call.joiner.held or call.first.is_custom:
             return None
-        return call.stream.skim
+        return call.stream.feed_plain
 
-    def release(self, fragment: CallFragment, skimmed: str) -> Arguments:
+    def release(self, fragment: CallFragment, free: str) -> Arguments:
         index = self._by_key[fragment.key].index
         assert index is not None
         is_verbatim = fragment.verbatim and index == fragment.key
-        return Arguments(index, skimmed, fragment.choice, fragment.event, fragment.source, is_verbatim, fragment.block)
+        return Arguments(
+            index,
+            free,
+            fragment.choice,
+            fragment.event,
+            source=fragment.source,
+            verbatim=is_verbatim,
+            block=fragment.block,
+        )
 
     def feed(self, fragment: CallFragment) -> None:
         call = self._owner(fragment)
@@ -107,9 +117,11 @@ class Calls:
         if fragment.key is not None:
             self._by_key[fragment.key] = call
         text = self._text_of(fragment, call)
-        if call.stream is None and call.name and (text or fragment.is_custom or self._is_whole_name(call.name)):
+        awaits_start = call.stream is None and bool(call.name)
+        if awaits_start and (text or fragment.is_custom or self._is_whole_name(call.name)):
             self._begin(call)
-            text, call.unsent = "".join(call.unsent) + text, []
+            text = "".join(call.unsent) + text
+            call.unsent = []
         if call.stream is None:
             call.unsent.append(text)
         elif call.first.is_custom:
@@ -117,12 +129,9 @@ class Calls:
             self._send(call, text, fragment)
         else:
             self._send(call, call.stream.feed(text), fragment)
-        if (
-            call.index != fragment.key
-            and call.index is not None
-            and fragment.event
-            and not (fragment.block or fragment.begins)
-        ):
+        is_renumbered = call.index is not None and call.index != fragment.key
+        is_numbered_by_engine = fragment.event and not (fragment.block or fragment.begins)
+        if is_renumbered and is_numbered_by_engine:
             self._count()
 
     def is_blank(self, key: int) -> bool:
@@ -188,7 +197,8 @@ class Calls:
         return None if has_new_id and call.stream.empty and not fragment.arguments else call
 
     def _text_of(self, fragment: CallFragment, call: _NativeCall) -> str:
-        text, context = fragment.arguments, self._context
+        text = fragment.arguments
+        context = self._context
         if not isinstance(text, str):
             if text is not None and context.allows(Repair.ARGUMENTS):
                 context.count(Repair.ARGUMENTS)
@@ -214,7 +224,8 @@ class Calls:
         name = call.in_name.name if call.in_name else self._clean(call.name)
         if name != call.name:
             self._count()
-        call.name, call.stream = name, ArgumentStream(self._context, name)
+        call.name = name
+        call.stream = ArgumentStream(self._context, name)
         self._native_names.add(name)
         if not (call.in_name or any(self._from_markup.get(name, {}).values())):
             self._announce(call)
@@ -228,12 +239,11 @@ class Calls:
     def _announce(self, call: _NativeCall) -> None:
         if self._is_one_too_many():
             return
-        call_id, first = call.engine_id, call.first
-        if (
-            (call_id or not (first.is_whole and first.source))
-            and not self._ids.claim(call_id)
-            and (self._mends or not first.source)
-        ):
+        call_id = call.engine_id
+        first = call.first
+        needs_id = bool(call_id) or not (first.is_whole and first.source)
+        may_change_id = self._mends or not first.source
+        if needs_id and not self._ids.claim(call_id) and may_change_id:
             self._count()
             call_id = self._ids.new(call.name, self._style)
         call.id = call_id
@@ -245,7 +255,9 @@ class Calls:
         if call.index is None:
             call.unsent.append(text)
         elif fragment and (text or not fragment.arguments or not fragment.block):
-            self._out.append(Arguments(call.index, text, 0, fragment.event, fragment.source, False, fragment.block))
+            self._out.append(
+                Arguments(call.index, text, 0, fragment.event, source=fragment.source, block=fragment.block)
+            )
         elif text:
             self._out.append(Arguments(call.index, text))
 
@@ -255,7 +267,8 @@ class Calls:
         call.ended = True
         unsent = call.joiner.flush()
         if call.stream is None:
-            unsent, call.unsent = "".join(call.unsent) + unsent, []
+            unsent = "".join(call.unsent) + unsent
+            call.unsent = []
             if not call.name:
                 self._context.count(Repair.TOOL_CALLS)
                 self._out += [Text(unsent)] if unsent else []  # no client can take a call without a name
@@ -285,7 +298,8 @@ class Calls:
 
     def _with_arguments_in_name(self, call: _NativeCall) -> str:
         assert call.stream and call.in_name
-        own, found = codec.object_in(call.stream.text.strip() or "{}"), codec.object_in(call.in_name.arguments) or {}
+        own = codec.object_in(call.stream.text.strip() or "{}")
+        found = codec.object_in(call.in_name.arguments) or {}
         if own is None or any(own.get(key, value) != value for key, value in found.items()):
             call.name = call.first.name  # there is no one reading, and under this name it won't run
             return call.stream.text
@@ -301,7 +315,8 @@ class Calls:
         return call.stream.feed("{}")
 
     def _repeats_markup(self, name: str, arguments: str) -> bool:
-        unmatched, identity = self._from_markup.get(name), _identity(arguments or "{}")
+        unmatched = self._from_markup.get(name)
+        identity = _identity(arguments or "{}")
         if not (unmatched and unmatched[identity] and self._mends):
             return False
         unmatched[identity] -= 1

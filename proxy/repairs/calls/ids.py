@@ -44,7 +44,8 @@ class CallIds:
         if self._next_count is None:
             earlier = _COUNTED_ID.findall(self._request.body) if style == "name_and_count" else []
             self._next_count = max(map(int, earlier), default=-1) + 1
-        count, self._next_count = self._next_count, self._next_count + 1
+        count = self._next_count
+        self._next_count = self._next_count + 1
         if style == "name_and_count":
             return f"functions.{name}:{count}"
         seed = f"{self._request.seed}:{count}"

@@ -17,7 +17,8 @@ def nearest_name(name: str, offered: Iterable[str], short_names: Mapping[str, st
     """
     if len(name) > _LONGEST:
         return name
-    own, names = list(_spellings(_NOISE.sub("", name))), list(offered)
+    own = list(_spellings(_NOISE.sub("", name)))
+    names = list(offered)
     spelled = {tool: [*_spellings(tool), *_spellings(short_names.get(tool, ""))] for tool in names}
     for fits in (
         lambda tool: spelled[tool][0] == own[0],

@@ -68,11 +68,13 @@ class TypeFitter:
                     at = self._put(text, at, len(text))
                 case _:
                     at = self._read_string(text, at)
-        fitted, self._out = "".join(self._out), []
+        fitted = "".join(self._out)
+        self._out = []
         return fitted
 
     def flush(self) -> str:
-        held, self._held = "".join(self._held or ()), None
+        held = "".join(self._held or ())
+        self._held = None
         return self._unwrapped(held) or held if self._reading is _Reading.WRAPPER else held
 
     def _put(self, text: str, at: int, end: int) -> int:
@@ -82,24 +84,26 @@ class TypeFitter:
     def _read_structure(self, text: str, at: int) -> int:
         if (end := _end_of(_PADDING, text, at)) > at:
             return self._put(text, at, end)
-        mark, outer = text[at], self._containers[-1] if self._containers else None
+        mark = text[at]
+        outer = self._containers[-1] if self._containers else None
         if mark in "}]":
             del self._containers[-1:]
         elif outer and mark == ",":
-            outer.key, self._wrappers = None, []
+            outer.key = None
+            self._wrappers = []
         elif outer and outer.is_object and outer.key is None and mark == '"':
-            self._reading, self._key = _Reading.KEY, []
+            self._reading = _Reading.KEY
+            self._key = []
             self._put(text, at, at + 1)
             self._held = [] if self._wrappers and len(self._containers) == 1 else None
             return at + 1
         else:
-            shape = (
-                self._root
-                if outer is None
-                else outer.shape.member(outer.key or "")
-                if outer.is_object
-                else outer.shape.item()
-            )
+            if outer is None:
+                shape = self._root
+            elif outer.is_object:
+                shape = outer.shape.member(outer.key or "")
+            else:
+                shape = outer.shape.item()
             if mark in "{[":
                 self._containers.append(_Container(shape, mark == "{"))
             else:
@@ -107,7 +111,8 @@ class TypeFitter:
         return self._put(text, at, at + 1)
 
     def _begin_value(self, shape: Shape, *, is_string: bool) -> None:
-        types, self._shape = shape.types(), shape
+        types = shape.types()
+        self._shape = shape
         self._reading = _Reading.STRING if is_string else _Reading.SCALAR
         is_wrong = "string" not in types if is_string else "string" in types and types <= {"string", "null"}
         self._held = [] if types and (is_wrong or (is_string and shape.lists_values())) else None
@@ -120,7 +125,8 @@ class TypeFitter:
 
     def _read_string(self, text: str, at: int) -> int:
         end = _end_of(_STRING_RUN, text, at + self._is_escaped)
-        is_closed, self._is_escaped = text.startswith('"', end), text.startswith("\\", end)
+        is_closed = text.startswith('"', end)
+        self._is_escaped = text.startswith("\\", end)
         end = self._put(text, at, end + is_closed + self._is_escaped)
         if self._reading is _Reading.KEY:
             self._key.append(text[at:end])
@@ -173,7 +179,9 @@ class TypeFitter:
             exact = typed(given, shape)
             # Leading zeros would be lost, and 1 is no boolean.
             is_lossless = exact.lower() == given.strip().lower() or exact[0] in "[{"
-            readings = [*[codec.dumps_text(given[1:-1])] * is_quoted, *[exact] * is_lossless]
+            readings = [codec.dumps_text(given[1:-1])] if is_quoted else []
+            if is_lossless:
+                readings.append(exact)
         for reading in readings:
             if not violation(codec.loads_text(reading), shape.schema()):
                 self._context.count(Repair.ARGUMENT_TYPES)
@@ -185,11 +193,14 @@ class TypeFitter:
         found = _WRAPPED.fullmatch(held)
         text = found[1] if found and codec.is_json(found[1]) else ""
         text = codec.loads_text(text) if text.startswith('"') else text
-        inner, opening = codec.object_in(text), _FIRST_KEY.match(text)
+        inner = codec.object_in(text)
+        opening = _FIRST_KEY.match(text)
         if not (inner and opening and inner.keys() <= self._root.keys()):
             return None
         self._context.count(Repair.ARGUMENT_TYPES)
-        self._containers, self._reading, self._wrappers = [], _Reading.STRUCTURE, []
+        self._containers = []
+        self._reading = _Reading.STRUCTURE
+        self._wrappers = []
         return self.feed(text.rstrip())[opening.end() :]
 
 

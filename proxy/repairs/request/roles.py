@@ -76,7 +76,8 @@ def mend_content(messages: Messages, limitations: Limitations) -> Messages:
 def _alternating(messages: Messages, limitations: Limitations) -> Messages:
     mended: Messages = []
     before = None
-    alternates, pads_results = Quirk.ALTERNATES in limitations, Quirk.NO_USER_AFTER_RESULT in limitations
+    alternates = Quirk.ALTERNATES in limitations
+    pads_results = Quirk.NO_USER_AFTER_RESULT in limitations
     for message in messages:
         role = message.get("role")
         if role == "user" and before == "tool" and pads_results:
@@ -114,7 +115,8 @@ def _one_call_a_turn(messages: Messages) -> Messages:
         if message.get("role") == "tool":
             due = [call] if (call := waiting.pop(str(message.get("tool_call_id")), None)) else []
         else:
-            due, waiting = list(waiting.values()), {}
+            due = list(waiting.values())
+            waiting = {}
         mended += [_calling(call) for call in due]
         if len(calls := as_objects(message.get("tool_calls"))) > 1:
             waiting = {str(call.get("id")): call for call in calls[1:]}

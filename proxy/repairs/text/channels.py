@@ -9,7 +9,7 @@ from enum import Enum, auto
 from itertools import takewhile
 from typing import NamedTuple
 
-from proxy.models.grammars.attempt import ParsedCall
+from proxy.models.grammars.parse import ParsedCall
 from proxy.models.schema import IdStyle
 from proxy.repairs.pieces import Piece, Reasoning, Text
 from proxy.repairs.text.evidence import Standing, goes_on_as_sentence
@@ -85,7 +85,10 @@ class Channels:
             self._undecided.append(text)
             self.spoke |= not text.isspace()
         elif not (self._doubtful and self._holds_behind_call(text)):
-            self._reason(text) if self.mode is Mode.REASONING else self._say(text)
+            if self.mode is Mode.REASONING:
+                self._reason(text)
+            else:
+                self._say(text)
 
     def call(self, found: FoundCall) -> None:
         self._skips_line_ends = False
@@ -103,7 +106,8 @@ class Channels:
             self._send(found)
         elif found.call or self._doubtful:
             self._standing = max(standing, self._standing if self._doubtful else Standing.CALL)
-            self._doubt_is_reasoning, self._prose_since_call = is_draft, 0
+            self._doubt_is_reasoning = is_draft
+            self._prose_since_call = 0
             self._doubtful.append(found)
         else:
             self._deliver(found)  # closing tags, which are only counted
@@ -120,8 +124,12 @@ class Channels:
     def enter(self, mode: Mode) -> None:
         """Cross a tag. The line ends after it are layout, not text."""
         if not self._doubt_is_reasoning:
-            self._accept_doubtful() if self._prose_since_call == 0 else self.reject_doubtful()
-        self.mode, self._skips_line_ends = mode, True
+            if self._prose_since_call == 0:
+                self._accept_doubtful()
+            else:
+                self.reject_doubtful()
+        self.mode = mode
+        self._skips_line_ends = True
         self._unclosed = [] if mode is Mode.REASONING else None
 
     def skip_line_ends(self) -> None:
@@ -129,12 +137,16 @@ class Channels:
 
     def undecide(self, opener: str = "") -> None:
         """Hold what follows until `decide`. If it was reasoning, it loses its `opener`."""
-        self.mode, self._opener = Mode.UNDECIDED, opener
+        self.mode = Mode.UNDECIDED
+        self._opener = opener
 
     def decide(self, mode: Mode) -> None:
         if self.mode is not Mode.UNDECIDED:
             return
-        held, self._undecided, self.mode, self.spoke = _joined(self._undecided), [], mode, False
+        held = _joined(self._undecided)
+        self._undecided = []
+        self.mode = mode
+        self.spoke = False
         if mode is Mode.REASONING:
             self.enter(mode)
             if held and isinstance(held[0], str):
@@ -143,7 +155,10 @@ class Channels:
             if isinstance(item, str):
                 self.text(item)
             else:
-                self.call(item) if isinstance(item, FoundCall) else self.fail(item)
+                if isinstance(item, FoundCall):
+                    self.call(item)
+                else:
+                    self.fail(item)
 
     def distrust_calls(self) -> None:
         """The limit fell in text that may be reasoning, so a call that follows prose may be only a draft."""
@@ -153,19 +168,28 @@ class Channels:
     def settle_doubtful(self) -> None:
         """The engine has begun a call of its own, so the text before it has ended."""
         is_call = not (self._doubt_is_reasoning or self._prose_since_call or self._standing > Standing.INTRODUCED)
-        self._accept_doubtful() if is_call else self.reject_doubtful()
+        if is_call:
+            self._accept_doubtful()
+        else:
+            self.reject_doubtful()
 
     def reject_doubtful(self) -> None:
         if text := "".join(map(_raw, self._doubtful)):
             self._doubtful = []
-            self._reason(text) if self._doubt_is_reasoning else self._say(text)
+            if self._doubt_is_reasoning:
+                self._reason(text)
+            else:
+                self._say(text)
 
     def close(self, *, natural: bool, has_calls: bool) -> None:
         """End the turn. `natural` means that the model chose to stop."""
         self.decide(Mode.CONTENT)
         if self._doubtful:
             is_proven = natural or (self._standing <= Standing.INTRODUCED and not self._doubt_is_reasoning)
-            self._accept_doubtful() if is_proven and not self._prose_since_call else self.reject_doubtful()
+            if is_proven and not self._prose_since_call:
+                self._accept_doubtful()
+            else:
+                self.reject_doubtful()
         elif natural and self._unclosed and not (has_calls or self.spoke):
             self._say("".join(self._unclosed))  # an answer never ends up only in reasoning
 
@@ -176,7 +200,10 @@ class Channels:
             gap = "".join(takewhile(lambda item: isinstance(item, str), reversed(self._doubtful)))  # type: ignore[arg-type]
             gap += text[: len(text) - len(words)]
             if words or "\n" in gap:
-                self.reject_doubtful() if goes_on_as_sentence(gap, words[:1]) else self._accept_doubtful()
+                if goes_on_as_sentence(gap, words[:1]):
+                    self.reject_doubtful()
+                else:
+                    self._accept_doubtful()
                 return False
         elif words or self._prose_since_call:
             self._prose_since_call += len(text if self._prose_since_call else words)
@@ -187,7 +214,8 @@ class Channels:
         return True
 
     def _accept_doubtful(self) -> None:
-        items, self._doubtful = self._doubtful, []
+        items = self._doubtful
+        self._doubtful = []
         for item in items:
             if isinstance(item, FoundCall):
                 self._send(item)
@@ -215,7 +243,8 @@ class Channels:
             elif self.failed_calls:
                 self.failed_calls = []
             if self._space is not None:
-                text, self._space = "".join(self._space) + text, None
+                text = "".join(self._space) + text
+                self._space = None
         self._out.append(Text(text, is_failed_call=bool(self.failed_calls)))
 
 

@@ -71,7 +71,8 @@ def goes_on_as_sentence(gap: str, following: str) -> bool:
 def is_used(cursor: Cursor, mark: Mark, position: Position, lexicon: Lexicon, *, has_leaked: bool) -> Reading[bool]:
     """Tell whether a special token is the real thing. `has_leaked` means that this answer has held one before."""
     position.catch_up()
-    length, before = len(mark.spelling), position.tail[-1:]
+    length = len(mark.spelling)
+    before = position.tail[-1:]
     is_glued = bool(before) and not before.isspace()
     if (yield from is_quoted(cursor, length, position)):
         return False

@@ -30,7 +30,8 @@ class HeaderReader:
 
     def read_first(self) -> Reading[None]:
         """The prompt holds the start of the first header, so the answer may begin with a recipient."""
-        state, row = self._state, self._format
+        state = self._state
+        row = self._format
         if row and not state.request.raw:
             names = state.request.callable if "call" in row.header_ends.values() else ()
             gap = yield from state.cursor.gap()
@@ -38,7 +39,8 @@ class HeaderReader:
                 yield from self._read_message(row, Standing.CALL)
 
     def read(self, mark: Mark) -> Reading[bool]:
-        state, length = self._state, len(mark.spelling)
+        state = self._state
+        length = len(mark.spelling)
         state.position.catch_up()
         if mark.opens_header and state.offset == self._last_end:
             is_real = True
@@ -78,10 +80,12 @@ class HeaderReader:
             if state.channels.mode is Mode.REASONING:
                 state.enter(Mode.CONTENT)
             if (yield from self._markup.read_message_body(row, header.recipient or "", standing)):
-                self._format, self._in_message = row, self._in_message or standing is Standing.CALL
+                self._format = row
+                self._in_message = self._in_message or standing is Standing.CALL
         elif is_expected and state.context.allows(Repair.REASONING):
             state.drop(0, Repair.REASONING)
-            self._format, self._in_message = row, True
+            self._format = row
+            self._in_message = True
             state.channels.decide(Mode.CONTENT)
             state.enter(Mode.REASONING if header.channel == "reasoning" else Mode.CONTENT)
         else:

@@ -109,7 +109,8 @@ class _Marks(dict[str, Mark]):
 
 @lru_cache(maxsize=256)
 def lexicon_for(dialect: Dialect, purpose: Purpose, has_tools: bool, off: frozenset[Repair]) -> Lexicon:
-    marks, opening = _Marks(), _Marks()
+    marks = _Marks()
+    opening = _Marks()
     is_answer = purpose in ("chat", "json")
     reads_reasoning = is_answer and Repair.REASONING not in off
     reads_calls = purpose != "raw" and has_tools and Repair.TOOL_MARKUP not in off
@@ -124,8 +125,10 @@ def lexicon_for(dialect: Dialect, purpose: Purpose, has_tools: bool, off: frozen
                 _add_messages(marks, row)
         elif purpose != "raw":
             _add_calls(marks, row, is_own=is_own, reads_calls=reads_calls)
-        if purpose == "chat" and reads_calls and row.bare and (is_own or not any(row.openers())):
-            for bracket in "{[" if row.grammar == "json" else "[" * row.bracketed:
+        may_be_bare = row.bare and (is_own or not any(row.openers()))
+        if purpose == "chat" and reads_calls and may_be_bare:
+            brackets = "[" if row.bracketed else ""
+            for bracket in "{[" if row.grammar == "json" else brackets:
                 (marks if row.bare == "line" else opening)[bracket].opens_bare_calls.append(row)
     for spelling in marks.keys() & opening.keys():
         marks[spelling].opens_bare_calls += opening.pop(spelling).opens_bare_calls

@@ -10,7 +10,8 @@ from proxy.repairs.text.state import TextState
 
 
 def read_token(state: TextState, mark: Mark) -> Reading[bool]:
-    length, context = len(mark.spelling), state.context
+    length = len(mark.spelling)
+    context = state.context
     if mark.only_last or not (yield from _is_real(state, mark)):
         is_residue = mark.ends_turn and context.allows(Repair.MARKERS) and not _closes_strike_through(state, mark)
         if is_residue and (yield from is_last(state.cursor, length, state.lexicon.end_tokens)):
@@ -50,7 +51,8 @@ def read_past_the_end(state: TextState) -> Reading[None]:
 
 def read_echo(state: TextState, prompt: str) -> Reading[bool]:
     """Pass on the prompt as it is, and tell whether it was there."""
-    cursor, matched = state.cursor, 0
+    cursor = state.cursor
+    matched = 0
     while matched < len(prompt):
         yield from cursor.peek()
         piece = cursor.text[cursor.at : cursor.at + len(prompt) - matched]
@@ -68,7 +70,8 @@ def _is_real(state: TextState, mark: Mark) -> Reading[bool]:
         return False
     if mark.only_at_edges and state.channels.spoke:
         return False
-    cursor, length = state.cursor, len(mark.spelling)
+    cursor = state.cursor
+    length = len(mark.spelling)
     if not (yield from is_used(cursor, mark, state.position, state.lexicon, has_leaked=state.has_leaked)):
         return False
     if mark.stops_engine and state.channels.spoke:  # the engine would have stopped here, so the model spelled it out
@@ -95,8 +98,12 @@ def _role_length(state: TextState, offset: int) -> Reading[int]:
 
 
 def _end_turn(state: TextState, mark: Mark) -> Reading[None]:
-    cursor, length = state.cursor, len(mark.spelling)
-    state.drop(length, Repair.MARKERS) if state.context.allows(Repair.MARKERS) else state.keep(length)
+    cursor = state.cursor
+    length = len(mark.spelling)
+    if state.context.allows(Repair.MARKERS):
+        state.drop(length, Repair.MARKERS)
+    else:
+        state.keep(length)
     if mark.closes_call:
         header = yield from peek_header(cursor, mark.closes_call)
         cursor.rewind()

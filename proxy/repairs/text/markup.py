@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from proxy.models.grammars.attempt import Attempt, Markup
 from proxy.models.grammars.cursor import Cut, Mismatch, Reading
+from proxy.models.grammars.parse import Markup, Parse
 from proxy.models.grammars.section import read_section
 from proxy.models.schema import Format
 from proxy.repairs.names import Repair
@@ -15,7 +15,8 @@ from proxy.repairs.text.position import SHOWN_MARKUP
 from proxy.repairs.text.state import TextState
 
 # Reading a long stretch again is what could make the time quadratic.
-_MOST_SECOND_LOOKS, _SHORT = 8, 512
+_MOST_SECOND_LOOKS = 8
+_SHORT = 512
 
 
 class MarkupReader:
@@ -34,10 +35,11 @@ class MarkupReader:
 
     def read(self, mark: Mark) -> Reading[bool]:
         """Tell whether any text was read. If not, the cursor is where it was."""
-        state, standing = self._state, self.standing()
+        state = self._state
+        standing = self.standing()
         attempts = [self._attempt(row, standing) for row in mark.opens_calls]
-        for attempt in attempts:
-            if (yield from self._read_attempt(attempt, mark.spelling, standing)):
+        for parse in attempts:
+            if (yield from self._read_attempt(parse, mark.spelling, standing)):
                 return True
         if not self._may_fail(standing) or mark.opens_calls[0].ambiguous:
             return False
@@ -55,10 +57,10 @@ class MarkupReader:
         header = cursor.take()
         cursor.put_back(header)
         cursor.at += len(header)
-        attempt = self._attempt(row.body or row, standing)
+        parse = self._attempt(row.body or row, standing)
         if row.body is None:
-            attempt.named(recipient)
-        was_read = yield from self._read_attempt(attempt, header.strip(), standing)
+            parse.named(recipient)
+        was_read = yield from self._read_attempt(parse, header.strip(), standing)
         if not was_read:
             self._state.keep(len(header))
         return was_read
@@ -91,11 +93,11 @@ class MarkupReader:
                 return True
         return False
 
-    def _attempt(self, row: Format, standing: Standing) -> Attempt:
+    def _attempt(self, row: Format, standing: Standing) -> Parse:
         """Markup that is only shown is read all the same, or an opener inside it would seem to begin a call."""
         state = self._state
         may_call = standing is not Standing.TEXT and state.context.allows(Repair.TOOL_MARKUP)
-        return Attempt(state.cursor, row, state.request.callable if may_call else {}, state.request.offered_name)
+        return Parse(state.cursor, row, state.request.callable if may_call else {}, state.request.offered_name)
 
     def _may_fail(self, standing: Standing) -> bool:
         """It stands so plainly where a call does that the model meant one, even if it can't be read."""
@@ -103,45 +105,45 @@ class MarkupReader:
         wants_calls = bool(state.request.callable) and state.context.allows(Repair.TOOL_MARKUP)
         return wants_calls and standing <= Standing.INTRODUCED and state.channels.mode is not Mode.REASONING
 
-    def _read_attempt(self, attempt: Attempt, opener: str, standing: Standing) -> Reading[bool]:
+    def _read_attempt(self, parse: Parse, opener: str, standing: Standing) -> Reading[bool]:
         state = self._state
-        self.busy, self._delivered = True, False
+        self.busy = True
+        self._delivered = False
         items: list[Markup] = []
 
         def deliver(item: Markup) -> None:
             items.append(item)
-            self._deliver(item, attempt, standing)
+            self._deliver(item, parse, standing)
 
         try:
-            yield from read_section(attempt, deliver)
-            if attempt.format.echoed and (
-                yield from state.cursor.accept("".join(it.raw for it in items)[len(opener) :])
-            ):
+            yield from read_section(parse, deliver)
+            if parse.format.echoed and (yield from state.cursor.accept("".join(it.raw for it in items)[len(opener) :])):
                 deliver(Markup(state.cursor.take(), items[-1].name))
         except Mismatch:
             raw = state.cursor.take()
             state.cursor.put_back(raw)
-            if attempt.committed and not (self._is_only_a_draft(raw, standing) and self._looks_again(raw)):
+            if parse.committed and not (self._is_only_a_draft(raw, standing) and self._looks_again(raw)):
                 state.cursor.at += len(raw)
                 if (yield from is_last(state.cursor, 0, state.lexicon.end_tokens)) and not state.cursor.exhausted:
-                    return self._keep_cut_call(attempt, "", standing)  # only an end token stopped it
-                yield from self._read_broken_call(attempt, standing)
+                    return self._keep_cut_call(parse, "", standing)  # only an end token stopped it
+                yield from self._read_broken_call(parse, standing)
                 return True
             return self._delivered
         except Cut:
-            return self._keep_cut_call(attempt, opener, standing) or self._delivered
+            return self._keep_cut_call(parse, opener, standing) or self._delivered
         finally:
             self.busy = False
         return True
 
     def _read_bare(self, row: Format, standing: Standing) -> Reading[bool]:
-        state, cursor = self._state, self._state.cursor
-        attempt = self._attempt(row, standing)
-        attempt.bare = True
+        state = self._state
+        cursor = self._state.cursor
+        parse = self._attempt(row, standing)
+        parse.bare = True
         items: list[Markup] = []
         stands_alone = False
         try:
-            yield from read_section(attempt, items.append)
+            yield from read_section(parse, items.append)
             gap = yield from cursor.gap()
             stands_alone = bool(
                 (row.bare == "line" and "\n" in cursor.text[cursor.at : cursor.at + gap])
@@ -151,27 +153,28 @@ class MarkupReader:
         except Mismatch:
             pass
         except Cut:
-            state.cut_call |= bool(attempt.name or items)
+            state.cut_call |= bool(parse.name or items)
         raw = "".join(item.raw for item in items)
         if stands_alone:
             end = state.offset - len(raw)
             for item in items:
-                self._deliver(item, attempt, standing, end := end + len(item.raw))
-        elif attempt.committed:
+                self._deliver(item, parse, standing, end := end + len(item.raw))
+        elif parse.committed:
             state.channels.text(raw + self._without_end_token(cursor.take()))
         else:
             cursor.put_back(raw)
-        return stands_alone or attempt.committed
+        return stands_alone or parse.committed
 
-    def _deliver(self, item: Markup, attempt: Attempt, standing: Standing, end: int | None = None) -> None:
-        state, channels = self._state, self._state.channels
-        if self._swallowed_the_closer(item.raw, attempt.format) and self._looks_again(item.raw):
+    def _deliver(self, item: Markup, parse: Parse, standing: Standing, end: int | None = None) -> None:
+        state = self._state
+        channels = self._state.channels
+        if self._swallowed_the_closer(item.raw, parse.format) and self._looks_again(item.raw):
             state.cursor.put_back(item.raw)
             raise Mismatch
         self._delivered = True
         if item.call and standing is Standing.IF_LAST_AND_LONG and "\n" not in item.raw:
-            attempt.tools = {}
-        if item.name not in attempt.tools:
+            parse.tools = {}
+        if item.name not in parse.tools:
             arguments = item.call.arguments if item.call else None
             self._keep(FailedCall(item.raw, item.name, arguments, is_closer=item.call is None), standing)
             return
@@ -180,11 +183,11 @@ class MarkupReader:
             channels.decide(Mode.REASONING)
         if item.is_doubtful:
             standing = max(standing, Standing.IF_LAST)
-        elif standing is Standing.CALL and item.call and "\n" not in item.raw and not attempt.bare:
+        elif standing is Standing.CALL and item.call and "\n" not in item.raw and not parse.bare:
             # A sentence's subject would stand a space away from the full stop before it.
             standing = Standing.CALL if state.position.tail.endswith(".") else Standing.UNLESS_IN_SENTENCE
         state.position.note_leak()
-        channels.call(FoundCall(item.raw, item.call, attempt.format.ids, standing, end or state.offset))
+        channels.call(FoundCall(item.raw, item.call, parse.format.ids, standing, end or state.offset))
 
     def _keep(self, failed: FailedCall, standing: Standing) -> None:
         state = self._state
@@ -200,10 +203,11 @@ class MarkupReader:
             state.channels.text(raw)
             state.position.unread.append(SHOWN_MARKUP)
 
-    def _read_broken_call(self, attempt: Attempt, standing: Standing, opener: str = "") -> Reading[None]:
+    def _read_broken_call(self, parse: Parse, standing: Standing, opener: str = "") -> Reading[None]:
         """What follows, up to a closer that ends its line, may still be that call's arguments."""
-        state, cursor = self._state, self._state.cursor
-        row = attempt.format
+        state = self._state
+        cursor = self._state.cursor
+        row = parse.format
         closers = () if row.grammar == "messages" else row.closer or row.call.close
         limits = (
             *state.lexicon.end_tokens,
@@ -219,7 +223,7 @@ class MarkupReader:
                     break
                 if (yield from cursor.peek()) in ("", "\n", "\r", "<", " "):
                     break
-        self._keep(FailedCall(cursor.take(), attempt.name), standing)
+        self._keep(FailedCall(cursor.take(), parse.name), standing)
 
     def _after_closers(self, raw: str) -> Iterator[str]:
         if self._state.channels.mode is not Mode.CONTENT:
@@ -236,24 +240,25 @@ class MarkupReader:
         """A draft that was left unfinished runs on over the end of the reasoning and into the real call."""
         return any(opener in after for after in self._after_closers(raw) for opener in row.openers())
 
-    def _keep_cut_call(self, attempt: Attempt, opener: str, standing: Standing) -> bool:
+    def _keep_cut_call(self, parse: Parse, opener: str, standing: Standing) -> bool:
         state = self._state
         raw = state.cursor.take()
-        is_meant = attempt.name in attempt.tools or (attempt.name is None and bool(attempt.tools))
-        only_opener = not attempt.name and raw.strip() in (opener, "")
+        is_meant = parse.name in parse.tools or (parse.name is None and bool(parse.tools))
+        only_opener = not parse.name and raw.strip() in (opener, "")
         hides_closer = next(self._after_closers(raw), None) is not None
-        is_shown = standing > Standing.INTRODUCED and (state.position.is_enclosed or not attempt.committed)
-        if only_opener or ((hides_closer or is_shown or standing is Standing.TEXT) and self._looks_again(raw)):
+        is_shown = standing > Standing.INTRODUCED and (state.position.is_enclosed or not parse.committed)
+        may_be_text = hides_closer or is_shown or standing is Standing.TEXT
+        if only_opener or (may_be_text and self._looks_again(raw)):
             self._shows_markup |= not only_opener and not hides_closer
             state.cursor.put_back(raw)
             return False
         raw = self._without_end_token(raw)
-        if attempt.committed and raw.rstrip().endswith(attempt.format.closer or attempt.format.call.close or ("\0",)):
-            self._keep(FailedCall(raw, attempt.name), standing)  # the model closed it, but some string in it never ends
+        if parse.committed and raw.rstrip().endswith(parse.format.closer or parse.format.call.close or ("\0",)):
+            self._keep(FailedCall(raw, parse.name), standing)  # the model closed it, but some string in it never ends
         else:
             state.cut_call |= is_meant
-            if attempt.committed and self._may_fail(standing):
-                state.channels.fail(FailedCall(raw, attempt.name))
+            if parse.committed and self._may_fail(standing):
+                state.channels.fail(FailedCall(raw, parse.name))
             else:
                 state.channels.text(raw)
         return True

@@ -12,7 +12,8 @@ from proxy.repairs.text import lead_ins
 SHOWN_MARKUP = "\ufffc"  # stands for markup that stayed text, whose own quotes must not count
 _LEAKED = "\u2029"  # stands for a call or a dropped token, after which a sentence is over
 
-_LINE_HEAD, _TAIL = 64, 16
+_LINE_HEAD = 64
+_TAIL = 16
 _BULLET = r"(?:[-*+•]|\d{1,9}[.)])[ \t]+"
 _FENCE = re.compile(rf"[ \t>]*(?:{_BULLET})?(`{{3,}}(?=[^`]*\Z)|~{{3,}}(?![^\s\w]))(.*)")
 _ELEMENTS = ("code", "pre", "blockquote", "td", "th", "li", "dt", "dd", "kbd", "samp", "tt", "span", "strong", "em")
@@ -151,27 +152,33 @@ class Position:
         else:
             self.is_introduced &= not self._introduced_lines
             self.closer = self.closer if self.closer in _LONG_LASTING else ""
-        self.line, self._line_length, self.tail = "", 0, self.tail[1 - _TAIL :] + "\n"
+        self.line = ""
+        self._line_length = 0
+        self.tail = self.tail[1 - _TAIL :] + "\n"
 
     def _cross_fence(self, marks: str, rest: str) -> None:
         if not self.fence:
-            self.fence, self.closer, self.fence_is_empty = marks, "", True
+            self.fence = marks
+            self.closer = ""
+            self.fence_is_empty = True
         elif not marks.startswith(self.fence):
             self.fence_is_empty = False
         elif rest.isalnum():  # a Markdown file that is shown with a fence of the same length inside
-            self._nested_fences, self.fence_is_empty = self._nested_fences + 1, True
+            self._nested_fences = self._nested_fences + 1
+            self.fence_is_empty = True
         elif self._nested_fences:
             self._nested_fences -= 1
         else:
-            self.fence, self.is_introduced = "", False
+            self.fence = ""
+            self.is_introduced = False
 
     def _scan_inline(self, text: str) -> None:
         for found in _INLINE.finditer(text):
-            mark, after = found[0], text[found.end() : found.end() + 1]
+            mark = found[0]
+            after = text[found.end() : found.end() + 1]
             if self.closer:
-                closes = mark.removeprefix("\\" * (self.closer == "`")) == self.closer or {mark, self.closer} <= {
-                    *_TYPOGRAPHIC
-                }
+                unescaped = mark.removeprefix("\\") if self.closer == "`" else mark
+                closes = unescaped == self.closer or {mark, self.closer} <= {*_TYPOGRAPHIC}
                 is_apostrophe = mark in "'’" and after.isalpha()
                 self.closer = "" if closes and not is_apostrophe else self.closer
                 self.in_template |= mark == "{%" and self.closer != "`"
@@ -192,4 +199,6 @@ def _closer_of(mark: str, before: str, after: str) -> str:
         is_alone = (before[-1:] == after == " ") or (mark == "'" and after.isdigit())
         follows_wide_letter = before[-1:].isalpha() and before[-1] > "\u2e80"
         return mark if (follows_wide_letter or _OPENS_ASCII_QUOTE.search(before)) and not is_alone else ""
-    return "’" if mark == "‘" else mark if mark in _TYPOGRAPHIC else _CLOSERS.get(mark, "")
+    if mark == "‘":
+        return "’"
+    return mark if mark in _TYPOGRAPHIC else _CLOSERS.get(mark, "")

@@ -23,14 +23,14 @@ class TextReader:
     def __init__(self, state: TextState, echo: str | None = None) -> None:
         self.state = state
         self.block: Block | None = None  # the engine's latest for this channel; written by the turn
-        self.reasons = state.channels.mode is Mode.REASONING  # what `skim` frees is reasoning
+        self.reasons = state.channels.mode is Mode.REASONING  # what `feed_plain` frees is reasoning
         self._marks: MarkReaders | None = None  # most answers hold no mark
         self._echo = echo
         self._home = state.channels.mode
         self._joiner: CharacterJoiner | None = None
         self._is_flowing = False  # nothing is held but perhaps the beginning of a mark
         self._could_start = state.lexicon.could_start
-        self._freed: list[str] = []  # by `skim`, and not yet told to the state
+        self._freed: list[str] = []  # by `feed_plain`, and not yet told to the state
         self._unread: list[str] = []
         self._is_quiet: Callable[[str], object] | None = None
         self._between_marks = False
@@ -69,7 +69,7 @@ class TextReader:
     def is_in_markup(self) -> bool:
         return self._marks is not None and self._marks.markup.busy
 
-    def skim(self, text: str) -> str | None:
+    def feed_plain(self, text: str) -> str | None:
         """Take `text` if it completes no mark, or can only add to what is held, and return what is free to go.
 
         None means that it must be fed. Nearly every token ends here, and no judgement is made here.
@@ -87,10 +87,12 @@ class TextReader:
             self._file_freed()
         return text
 
-    def skim_opening(self, text: str) -> bool:
-        """Take the first words of an answer if they plainly begin its content, so that `skim` can go on from them."""
-        state, profile = self.state, self.state.context.profile
-        if self._marks or self._freed or state.length or self._echo is not None or profile.dialect.may_begin_unmarked:
+    def feed_plain_opening(self, text: str) -> bool:
+        """Take the first words of an answer if they plainly begin its content, for `feed_plain` to go on from."""
+        state = self.state
+        profile = self.state.context.profile
+        has_read = self._marks or self._freed or state.length
+        if has_read or self._echo is not None or profile.dialect.may_begin_unmarked:
             return False
         if not state.lexicon.opens_plainly(text):
             return False
@@ -103,7 +105,7 @@ class TextReader:
             self._marks.reasoning.learn(natural=natural)
 
     def feed(self, text: str) -> int:
-        """Return how many characters were read, those that `skim` had held included."""
+        """Return how many characters were read, those that `feed_plain` had held included."""
         state = self.state
         self._file_freed()
         if (self.holds_half_character or is_damaged(text)) and state.context.allows(Repair.UTF8):
@@ -111,7 +113,8 @@ class TextReader:
             self._joiner = self._joiner or CharacterJoiner()
             text = self._joiner.feed(text)
         if self._unread:
-            text, self._unread = "".join(self._unread) + text, []
+            text = "".join(self._unread) + text
+            self._unread = []
         if self._reading is None:
             state.cursor.closed = False
             self._marks = self._marks or MarkReaders(state)
@@ -122,12 +125,13 @@ class TextReader:
             state.cursor.feed(text)
             next(self._reading, None)
             if not self.holds_half_character:
-                self._prepare_to_skim()
+                self._prepare_fast_path()
         return len(text)
 
     def read_closely(self) -> None:
-        """Take nothing in `skim` until the next `feed`."""
-        self._is_flowing, self._is_quiet = False, None
+        """Take nothing in `feed_plain` until the next `feed`."""
+        self._is_flowing = False
+        self._is_quiet = None
 
     def settle(self) -> None:
         """Judge what is held as if the text ended here. More may still be fed."""
@@ -139,17 +143,20 @@ class TextReader:
             self._file_freed()
             self.state.cursor.closed = True
             next(self._reading, None)
-            self._reading, self._between_marks = None, False
+            self._reading = None
+            self._between_marks = False
             self.read_closely()
 
-    def _prepare_to_skim(self) -> None:
-        state, channels = self.state, self.state.channels
+    def _prepare_fast_path(self) -> None:
+        state = self.state
+        channels = self.state.channels
         if not self._is_caught_up():
             self._is_quiet = state.cursor.is_quiet
         elif channels.mode is Mode.UNDECIDED:
             self._is_quiet = self._has_no_mark if channels.spoke else None
         else:
-            self._is_flowing, self.reasons = channels.flowing, channels.mode is Mode.REASONING
+            self._is_flowing = channels.flowing
+            self.reasons = channels.mode is Mode.REASONING
             self._could_start = state.lexicon.could_start
 
     def _hold(self, text: str) -> str | None:
@@ -181,7 +188,8 @@ class TextReader:
             self.state.channels.note_moved(text)
 
     def _read(self, marks: MarkReaders, *, first: bool) -> Reading[None]:
-        state, cursor = self.state, self.state.cursor
+        state = self.state
+        cursor = self.state.cursor
         if first and self._echo is not None:
             state.keeps_tokens = not (self._echo and (yield from read_echo(state, self._echo)))
         elif first:

@@ -20,8 +20,11 @@ class ReasoningReader:
 
     def read_first(self) -> Reading[None]:
         """Choose how to read the text before any tag."""
-        state, thinking, cursor = self._state, self._thinking, self._state.cursor
-        request, profile = state.request, state.context.profile
+        state = self._state
+        thinking = self._thinking
+        cursor = self._state.cursor
+        request = state.request
+        profile = state.context.profile
         if thinking is None or request.raw or not state.context.allows(Repair.REASONING):
             return
         if thinking.wordy:
@@ -42,7 +45,8 @@ class ReasoningReader:
             state.channels.undecide()
 
     def read(self, mark: Mark) -> Reading[bool]:
-        state, length = self._state, len(mark.spelling)
+        state = self._state
+        length = len(mark.spelling)
         if mark.closes_answer:
             if is_end := self._in_answer_tags and (yield from is_last(state.cursor, length, state.lexicon.end_tokens)):
                 state.drop(length, Repair.REASONING)
@@ -71,7 +75,9 @@ class ReasoningReader:
         return (self._state.request.after_tool_result and self._thinking.after_tool_result) or self._thinking.prefilled
 
     def _may_be_prefilled(self) -> bool:
-        request, thinking, when = self._state.request, self._thinking, self._prefilled()
+        request = self._state.request
+        thinking = self._thinking
+        when = self._prefilled()
         assert thinking
         if self._state.engine_reasons or request.continues or when == "never":
             return False
@@ -83,7 +89,8 @@ class ReasoningReader:
 
     def _read_inner_opener(self, mark: Mark) -> Reading[bool]:
         """At the start it repeats the template's. Later it is written about, and may have a closer of its own."""
-        state, length = self._state, len(mark.spelling)
+        state = self._state
+        length = len(mark.spelling)
         state.position.catch_up()
         if not state.position.last_words and state.channels.mode is Mode.REASONING:
             state.drop(length, Repair.REASONING)
@@ -95,7 +102,9 @@ class ReasoningReader:
 
     def _closes_mentioned_pair(self, length: int) -> Reading[bool]:
         """The real closer must never be taken for it, so the pair must look like one."""
-        after_opener, self._mentioned_pair, state = self._mentioned_pair, None, self._state
+        after_opener = self._mentioned_pair
+        self._mentioned_pair = None
+        state = self._state
         if after_opener is None:
             return False
         after = yield from state.cursor.peek(2, length)
@@ -110,7 +119,8 @@ class ReasoningReader:
         return self._thinking.open if self._thinking else ("<think>",)
 
     def _read_in_content(self, mark: Mark) -> Reading[bool]:
-        state, length = self._state, len(mark.spelling)
+        state = self._state
+        length = len(mark.spelling)
         is_own = self._thinking is not None and mark.spelling in (*self._thinking.open, *self._thinking.close)
         if state.channels.spoke:
             return is_own and (yield from self._read_late_tag(mark))
@@ -119,7 +129,8 @@ class ReasoningReader:
         after = yield from state.cursor.peek(2, length)
         is_subject = after in (": ", ", ") or (after[:1] == " " and after[1:].islower())
         if mark.opens_reasoning:
-            self._saw_tag, self._closers = True, mark.opens_reasoning.close
+            self._saw_tag = True
+            self._closers = mark.opens_reasoning.close
             if is_subject:  # only a closer can tell
                 state.channels.undecide(mark.spelling)
                 return False
@@ -133,8 +144,10 @@ class ReasoningReader:
         return True
 
     def _read_late_tag(self, mark: Mark) -> Reading[bool]:
-        state, length = self._state, len(mark.spelling)
-        plain_answers, switch = state.context.profile.plain_answers, state.request.thinking
+        state = self._state
+        length = len(mark.spelling)
+        plain_answers = state.context.profile.plain_answers
+        switch = state.request.thinking
         if mark.closes_reasoning:
             if (
                 not self._saw_tag

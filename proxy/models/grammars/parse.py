@@ -37,7 +37,9 @@ class Markup(NamedTuple):
 
 
 @dataclass(slots=True)
-class Attempt:
+class Parse:
+    """One try at reading markup as a call."""
+
     cursor: Cursor
     format: Format
     tools: Tools
