@@ -9,7 +9,7 @@ export CMAKE_ARGS
 # pip would take a cached CPU wheel for a CUDA one, so that has a cache of its own.
 CUDA_CACHE := $(if $(HAS_CUDA),--cache-dir "$(HOME)/.cache/pip-cuda")
 
-.PHONY: run test lint bench accuracy arrival waiting agents windows image kills soak fuzz false-repairs schema
+.PHONY: run test lint bench accuracy arrival waiting agents windows image mutate kills soak fuzz false-repairs schema
 
 run: .venv/.engine
 	$(BIN)/wiremend serve $(ARGS)
@@ -37,6 +37,7 @@ arrival: .venv/.dev .venv/.engine .engines/mlx .engines/vllm
 
 waiting: .venv/.dev .venv/.templates
 	$(BIN)/python -m bench.waiting $(ARGS)
+	$(BIN)/python -m bench.cache_harm
 
 # In a network of its own, since several of these agents call their makers whatever they are told.
 agents: .venv/.dev .engines/aider .engines/node
@@ -49,6 +50,10 @@ windows: .venv/.dev
 
 image: .venv/.dev
 	.ci/image
+
+mutate: .venv/.dev
+	$(BIN)/pip install -q cosmic-ray
+	$(BIN)/python -m bench.mutate $(ARGS)
 
 kills: .venv/.dev
 	$(BIN)/python -m bench.kills $(ARGS)

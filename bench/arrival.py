@@ -61,7 +61,9 @@ async def measure(name, folder):
     with ENGINES[name](folder) as engine:
         proxy = await RunningProxy(folder).start(upstream=engine)
         cells = []
-        async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session:
+        async with aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(force_close=True), timeout=aiohttp.ClientTimeout()
+        ) as session:
             for way, base in (("directly", engine), ("through wiremend", proxy.url)):
                 verdicts = Counter()
                 for conversation, endpoint, request in requests():

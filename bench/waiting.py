@@ -25,7 +25,7 @@ from proxy.protocols.apis import api_at, normal_path
 from tests.support import agents, speech
 from tests.support.fake_engine import FakeEngine, stream
 from tests.support.real_engines import caching_llama_server
-from tests.support.running_proxy import WIREMEND, RunningProxy, run_command
+from tests.support.running_proxy import WIREMEND, RunningProxy, free_port, run_command
 from tests.support.templates import template
 
 STEPS = 4
@@ -139,11 +139,11 @@ def write_person(name, folder):
     (folder / name).chmod(0o755)
 
 
-async def start(name, template_name, folder, ghost_url, *, is_direct):
+async def start(name, template_name, folder, ghost_url, port, *, is_direct):
     environment = agents.environment(folder)
     environment["PATH"] = f"{folder}{os.pathsep}{environment['PATH']}"
     with caching_llama_server(template(template_name), "--logit-bias", "81+100") as url:  # a token that is valid text
-        meter = await Meter(url, ghost_url).start()
+        meter = await Meter(url, ghost_url).start(port)
         command = [*WIREMEND, "run", name, "--upstream", meter.url]
         if is_direct:
             to = Endpoint(meter.url, "unused", "default", 65536)
@@ -159,12 +159,13 @@ async def start(name, template_name, folder, ghost_url, *, is_direct):
 async def second_start(name, template_name, *, is_direct):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        port = free_port()  # an opening goes only to the engine that it was saved for
         write_person(name, folder)
         script = await Script(name).start()
         ghost = await RunningProxy(folder / "ghost").start(upstream=script.url, store="off")
         try:
             for _ in range(1 if is_direct else 2):  # without us, nothing of the first start is left
-                meter = await start(name, template_name, folder, ghost.url, is_direct=is_direct)
+                meter = await start(name, template_name, folder, ghost.url, port, is_direct=is_direct)
         finally:
             await ghost.stop()
             await script.stop()

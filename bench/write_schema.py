@@ -44,7 +44,8 @@ def schema():
 
 
 def _code(words):
-    return " ".join(f"`{word.strip()}`" for word in words).replace("|", "\\|")
+    spans = [word.strip().replace("\n", "\\n").replace("|", "\\|") for word in words]
+    return " ".join(f"```` {span} ````" if "`" in span else f"`{span}`" for span in spans)
 
 
 def _default(value):

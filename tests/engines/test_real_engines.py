@@ -258,9 +258,10 @@ async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path):
     assert json.loads((await proxy.get("/_wiremend/ui/state"))[1])["engines"][0]["gpu_layers"] > 0
 
 
-async def doctor(url, *flags):
+async def doctor(url, *flags, expected=1):
+    """By default the context is too small for any agent."""
     status, out, errors = await run_command(*WIREMEND, "doctor", url, "--json", *flags)
-    assert status == 1, errors + out  # these contexts are too small for any agent
+    assert status == expected, errors + out
     report = json.loads(out)
     return report, {finding["check"]: finding["verdict"].split()[0] for finding in report["checks"]}
 
@@ -282,7 +283,7 @@ async def test_doctor_on_llama_cpp_python_and_ollama(python_engine, ollama):
     assert report["engine"].split()[0] == "llama-cpp-python"
     assert verdicts["Call ids and arguments"] == "mended"
     assert verdicts["Cut-off call"] == "mended"
-    report, verdicts = await doctor(ollama, "--model", "default")
+    report, verdicts = await doctor(ollama, "--model", "default", expected=0)
     assert len(report["endpoints"]) == 6
     assert verdicts["Event order and framing"] == "mended"
 

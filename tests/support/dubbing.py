@@ -27,7 +27,14 @@ class Dubbing(FakeEngine):
             return web.Response(status=answer.status, body=await answer.read(), content_type=answer.content_type)
 
     async def _pass_on(self, request, received):
-        return await self._send(received, data=received.body or None)
+        """As it comes, so that the engine notices a hang-up."""
+        options = {"data": received.body or None, "headers": {"Content-Type": "application/json"}}
+        async with aiohttp.request(received.method, self._engine_url + received.path, **options) as answer:
+            response = web.StreamResponse(status=answer.status, headers={"Content-Type": answer.content_type})
+            await response.prepare(request)
+            async for data in answer.content.iter_any():
+                await response.write(data)
+            return response
 
     async def _generate(self, request, received):
         asked = received.json

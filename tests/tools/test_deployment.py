@@ -39,7 +39,7 @@ async def test_compose_publishes_only_the_proxy_and_only_on_loopback(files, imag
 
 def test_the_kubernetes_example_fits_the_schema():
     documents = list(yaml.safe_load_all((ROOT / "conf" / "kubernetes.yaml").read_text()))
-    assert [kubernetes_validate.validate(document, "1.31", strict=True) for document in documents] == ["1.31", "1.31"]
+    assert [kubernetes_validate.validate(document, "1.31", strict=True) for document in documents] == ["1.31"] * 5
 
 
 async def test_behind_nginx_a_stream_is_mended_and_not_gathered(proxy, engine, tmp_path):
