@@ -37,6 +37,7 @@ async def ask(url, chat, limit=1):
     began = time.monotonic()
     request = chat | {"model": "default", "max_tokens": limit}
     async with aiohttp.request("POST", f"{url}/v1/chat/completions", json=request) as response:
+        assert response.status == 200, await response.text()
         usage = (await response.json())["usage"]
     cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
     return time.monotonic() - began, 0 if cached is None else usage["prompt_tokens"] - cached

@@ -135,20 +135,21 @@ def write_person(name, folder):
         lines.append(
             f"subprocess.run([{program!r}, *sys.argv[1:], *{words!r}, 'TASK-{number}'], check=True, stdin=subprocess.DEVNULL)"
         )
+    folder.mkdir()
     (folder / name).write_text("\n".join(lines))
     (folder / name).chmod(0o755)
 
 
 async def start(name, template_name, folder, ghost_url, port, *, is_direct):
     environment = agents.environment(folder)
-    environment["PATH"] = f"{folder}{os.pathsep}{environment['PATH']}"
+    environment["PATH"] = f"{folder}/bin{os.pathsep}{environment['PATH']}"
     with caching_llama_server(template(template_name), "--logit-bias", "81+100") as url:  # a token that is valid text
         meter = await Meter(url, ghost_url).start(port)
         command = [*WIREMEND, "run", name, "--upstream", meter.url]
         if is_direct:
             to = Endpoint(meter.url, "unused", "default", 65536)
             arguments, environment = set_up(name, to, Invocation([], environment), folder)
-            command = [folder / name, *arguments]
+            command = [folder / "bin" / name, *arguments]
         status, out, errors = await run_command(*command, env=environment, cwd=folder / "work")
         await meter.stop()
     assert status == 0, out + errors
@@ -160,7 +161,7 @@ async def second_start(name, template_name, *, is_direct):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         port = free_port()  # an opening goes only to the engine that it was saved for
-        write_person(name, folder)
+        write_person(name, folder / "bin")
         script = await Script(name).start()
         ghost = await RunningProxy(folder / "ghost").start(upstream=script.url, store="off")
         try:

@@ -155,11 +155,11 @@ async def test_a_real_agents_translated_request_and_each_attempt_are_shown(engin
     running = asyncio.create_task(
         run_agent("claude", tmp_path, "List it.", ["--upstream", engine.url, "--inspect", "--listen", address])
     )
-    await until(lambda: running.done() or len(engine.generations) >= 3)
+    await until(lambda: running.done() or len(engine.chats) >= 2)
     assert not running.done(), running.result()
     await page.open(f"http://{address}")
     await page.open_latest("second_try")
-    await page.shows("#detail-answers", "attempt 3: a second try")
+    await page.shows("#detail-answers", "attempt 2: a second try")
     await page.shows("#detail-requests", "As forwarded to /v1/chat/completions")
     assert (await running)[0] == 0
 
@@ -177,3 +177,43 @@ async def test_without_inspect_no_text_is_kept(proxy, engine):
     assert "Hello" not in state
     for request in json.loads(state)["requests"]:
         assert (await proxy.get(f"/_wiremend/ui/captures/{request['id']}"))[0] == 404
+
+
+async def test_it_says_only_what_is_true_of_tries_that_failed_and_of_a_refusal(serve, engine, page):
+    proxy = await serve("--inspect", upstream=engine.url)
+    await page.open(proxy.url)
+    engine.says("")
+    await proxy.ask("messages")
+    await page.open_latest("end_turn, and no second try helped")
+    await page.shows("#detail-repairs", "no try helped")
+    assert page.texts("#requests b.good") == []
+    assert "second_tries=failed" in proxy.log
+
+    async def refuse(request, _):
+        return web.json_response({"error": {"message": "Wrong key"}}, status=401)
+
+    engine.generate = refuse
+    await proxy.ask()
+    await page.open_latest("request 2")
+    await page.shows("#detail-error", "The engine refused the key")
+
+
+async def test_it_says_what_was_read_again_and_why_by_the_engines_own_counts(serve, engine, page):
+    def reads(count, cached):
+        timings = {"prompt_n": count, "cache_n": cached, "predicted_per_second": 16.0}
+        events = [speech.chat_chunk({"content": "Hi."}), speech.chat_chunk({}, "length", timings=timings), speech.DONE]
+        engine.generate = lambda request, _: stream(request, *events)
+
+    proxy = await serve("--inspect", upstream=engine.url)
+    turns = [{"role": role, "content": "Hello"} for role in ("user", "assistant", "user")]
+    reads(1000, 0)
+    await proxy.ask(messages=[{"role": "system", "content": "It is Monday."}, turns[0]])
+    reads(1090, 10)
+    await proxy.ask(messages=[{"role": "system", "content": "It is Friday."}, *turns])
+    await page.open(proxy.url)
+    await page.open_latest("990 tokens of request 1 were read again: the system text changed.")
+    await page.shows("#detail-cache", "It is Monday.")
+    await page.shows("#detail-summary", "1090 read, 10 cached · written at 16 tokens/s")
+    assert page.texts("#requests b.cut") == ["length", "length"]
+    assert "Conversation 1 (2 requests)" in page.texts("#conversation")[0]
+    assert "day" not in proxy.log
