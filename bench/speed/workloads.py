@@ -162,6 +162,8 @@ def _gemini():
     request = {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
     writes = speech.events("chat", tokens(PROSE, 2000))
     streamed = path % "streamGenerateContent?alt=sse"
+    paced = speech.events("chat", tokens(PROSE, 200))
+    yield Load("paced: gemini, translated", "token", paced, request, 200, 1, 200, "gemini", rate=40, path=streamed)
     yield Load("burst: gemini, translated", "token", writes, request, 8, 5, 2000, "gemini", path=streamed)
     call = {"role": "model", "parts": [{"functionCall": {"name": "write", "args": {"text": "One line.\n" * 20}}}]}
     result = {

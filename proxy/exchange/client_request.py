@@ -64,6 +64,8 @@ class ClientRequest:
     def with_exact_numbers(self) -> "ClientRequest":
         """The gate's parse rounds an integer beyond 64 bits, which matters only if the request is written anew."""
         body = self.info.body
+        if self.form.is_filled_in(self.value):
+            return self  # it has been read exactly
         if len(body) > codec.LARGEST_FAST or not codec.may_hold_huge_integer(body):
             return self
         exact = ClientRequest(

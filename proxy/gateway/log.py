@@ -12,12 +12,14 @@ import threading
 import time
 import traceback
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from proxy import system
 from proxy.wire import codec
 
 _IS_PLAIN = re.compile(r"[A-Za-z0-9_./:,@+\-]+").fullmatch
+_FIELDS_OF_EVERY_LINE = 6
 _FLUSH_DELAY = 0.05
 _MOST_UNWRITTEN = 1 << 20  # bytes
 _LAST_WRITES = 1.0
@@ -45,9 +47,12 @@ class Log(logging.Handler):
         if self.as_json:
             self._lines.append(codec.dumps_text({"time": stamp, "level": "info", "event": "request", **fields}))
             return
-        spelled = fields | {"repairs": ",".join(fields["repairs"]) or "-"}
-        words = [f"{name}={_spell(value) if type(value) is str else value}" for name, value in spelled.items()]
-        self._lines.append(f"{stamp} {' '.join(words)}")
+        method, path, model, status, ms, repairs, *_ = fields.values()
+        line = f"{stamp} method={method} path={_spell(path)} model={_spell(model)} status={status} ms={ms}"
+        line += f" repairs={','.join(repairs) or '-'}"
+        for name, value in islice(fields.items(), _FIELDS_OF_EVERY_LINE, None):
+            line += f" {name}={_spell(str(value))}"
+        self._lines.append(line)
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()

@@ -18,7 +18,7 @@ from proxy.wire.codec import JsonObject
 KEY_SIZE = 16
 
 _HEADER = struct.Struct("<dB")
-_MOST_ANCESTORS = 32  # that a chunk names, so that a long chain is read in few round trips
+_MOST_ANCESTORS = 64  # that a chunk names, so that a long chain is read in few round trips
 _REFRESH_AFTER = 3600.0
 _LIKELY_NEW = 16  # items at the end of a history
 

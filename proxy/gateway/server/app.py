@@ -248,7 +248,7 @@ class Gateway:
         context.routing = self.routing
         admitted = await admit(context, sent, services.budget, api, substitute)
         store = StoreLink(context, services.store.shelf) if api.has_state else None
-        if store and (request := await store.filled_in(admitted.value)) is not admitted.value:
+        if store and (request := await store.filled_in(admitted.value, admitted.body)) is not admitted.value:
             body = codec.dumps(request)
             services.budget.claim(context, len(body))
             admitted = Admitted(body, request, {}, None, admitted.original or admitted.body, admitted.route)

@@ -87,7 +87,7 @@ class Generation:
         exchange = self._exchange
         context.wait.engine = self._route.target.engine
         async with context.routing.lease(self._route.target):
-            with self._cache.cache.in_use():
+            with self._cache.cache:
                 engine = await self._take_steps()
             self._link.keep(exchange.findings, exchange.api)
             if BACKENDS[engine.kind].can_read_ahead:

@@ -11,6 +11,7 @@ from proxy.protocols.responses.translation import RESOLVED, input_items
 from proxy.protocols.translation import malformed
 from proxy.store.responses import History, ResponseStore
 from proxy.store.shelf import Shelf, StoreError
+from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_objects, as_text
 from proxy.wire.failure import Failure, client_failure
 
@@ -25,7 +26,7 @@ class StoreLink:
         self._new_input: list[JsonObject] | None = None
         self._conversation = ""
 
-    async def filled_in(self, request: JsonObject) -> JsonObject:
+    async def filled_in(self, request: JsonObject, body: bytes | None = None) -> JsonObject:
         """Return the very same object if it refers to nothing of ours. Raises a Failure."""
         previous = "" if request.get(RESOLVED) else as_text(request.get("previous_response_id"))
         conversation = state.conversation_in(request)
@@ -34,6 +35,8 @@ class StoreLink:
             return request
         if previous and conversation:
             raise malformed("conversation", "left out where `previous_response_id` is given")
+        if body and codec.may_hold_huge_integer(body):  # which the gate's parse has rounded
+            request = codec.loads_request(body)
         with as_unavailable():
             store = store_for(self._context, self._shelf)
             stored = dict(zip(references, await store.items(references), strict=True)) if references else {}

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Literal
 
@@ -31,14 +31,13 @@ class PromptCache:
         self.requests = 0  # of clients, now
         self._reading: asyncio.Task[None] | None = None
 
-    @contextlib.contextmanager
-    def in_use(self) -> Iterator[None]:
+    def __enter__(self) -> None:
+        """A client's request is inside."""
         self.give_way()
         self.requests += 1
-        try:
-            yield
-        finally:
-            self.requests -= 1
+
+    def __exit__(self, *_: object) -> None:
+        self.requests -= 1
 
     def give_way(self) -> None:
         if self._reading:

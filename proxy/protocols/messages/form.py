@@ -73,7 +73,11 @@ def _read_tool_choice(info: RequestInfo, choice: JsonObject) -> None:
 
 
 def _has_rich_result(message: JsonObject) -> bool:
-    if message.get("role") != "user":
+    blocks = message.get("content")
+    if type(blocks) is not list or message.get("role") != "user":
         return False
-    parts = (part for block in as_objects(message.get("content")) for part in as_objects(block.get("content")))
-    return any(part.get("type") != "text" for part in parts)
+    for block in blocks:
+        parts = block.get("content") if type(block) is dict else None
+        if type(parts) is list and any(as_object(part).get("type") != "text" for part in parts):
+            return True
+    return False

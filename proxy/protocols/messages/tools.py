@@ -49,9 +49,12 @@ def _function(tool: JsonObject) -> JsonObject:
 
 
 def _changes(request: JsonObject) -> Iterator[JsonObject]:
-    messages = as_objects(request.get("messages"))
+    messages = request.get("messages")
+    if type(messages) is not list:
+        return
     # A summary stands first, and tells the changes in the turns that it replaces.
-    for message in (*messages[:1], *(it for it in messages[1:] if it.get("role") == "system")):
+    later = [message for message in messages[1:] if type(message) is dict and message.get("role") == "system"]
+    for message in (*as_objects(messages[:1]), *later):
         for block in as_objects(message.get("content")):
             for change in (block, *as_objects(block.get("tool_changes"))):
                 if change.get("type") in TOOL_CHANGES:
