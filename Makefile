@@ -52,7 +52,7 @@ image: .venv/.dev
 	.ci/image
 
 mutate: .venv/.dev
-	$(BIN)/pip install -q cosmic-ray
+	$(BIN)/pip install -q cosmic-ray pytest-cov
 	$(BIN)/python -m bench.mutate $(ARGS)
 
 kills: .venv/.dev

@@ -3,10 +3,10 @@
 python -m bench.mutate [--sample 300] [--seed 0] [--jobs 2]
 """
 
-import ast
 import difflib
 import queue
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import click
+import coverage
 import parso
 from cosmic_ray.ast import ast_nodes
 from cosmic_ray.mutating import mutate_code
@@ -36,7 +37,6 @@ OPERATORS += (
     "_Sub_Add",
 )
 OPERATORS += ("_Lt_GtE", "_Gt_LtE", "_LtE_Gt", "_GtE_Lt")
-LONGEST_RUN = 240
 
 
 def mutants():
@@ -49,24 +49,35 @@ def mutants():
             yield from ((path.relative_to(ROOT), name, occurrence) for occurrence in range(count))
 
 
-def survives(copy, path, name, occurrence):
+def tests_by_line(copy):
+    """Return a function that gives the tests which run some lines of a file, so that no others need be run."""
+    command = [sys.executable, "-m", "pytest", "-q", "--cov=proxy", "--cov-context=test", "--cov-report=", *TESTS]
+    subprocess.run(command, cwd=copy, capture_output=True, check=True)
+    data = coverage.CoverageData(copy / ".coverage")
+    data.read()
+    contexts = {Path(file).relative_to(copy): data.contexts_by_lineno(file) for file in data.measured_files()}
+
+    def tests_for(path, lines):
+        names = {name for line in lines for name in contexts[path].get(line, ())}
+        return list(TESTS) if "" in names else sorted({re.split(r"[\[|]", name)[0] for name in names})
+
+    return tests_for
+
+
+def survives(copy, tests_for, path, name, occurrence):
     """Return the change, if no test notices it."""
     original = (ROOT / path).read_text()
     changed = mutate_code(original, get_operator(name)(), occurrence)
-    ast.parse(changed)
+    difference = list(difflib.unified_diff(original.splitlines(), changed.splitlines(), lineterm="", n=0))[2:]
+    line = int(re.search(r"\d+", difference[0])[0])
+    tests = tests_for(path, [line]) or tests_for(path, range(line - 3, line))  # a statement may begin further up
     (copy / path).write_text(changed)
-    tests = sorted(TESTS, key=lambda folder: not folder.endswith(path.parts[1].replace("repairs", "core")))
     command = [sys.executable, "-B", "-m", "pytest", "-xq", "--timeout=20", "-p", "no:cacheprovider", *tests]
     try:
-        passed = (
-            subprocess.run(command, cwd=copy, capture_output=True, timeout=LONGEST_RUN, check=False).returncode == 0
-        )
+        is_noticed = bool(tests) and subprocess.run(command, cwd=copy, capture_output=True, check=False).returncode != 0
     finally:
         (copy / path).write_text(original)
-    if not passed:
-        return None
-    lines = difflib.unified_diff(original.splitlines(), changed.splitlines(), lineterm="", n=0)
-    return "\n".join([str(path), *list(lines)[2:]])
+    return None if is_noticed else "\n".join([str(path), *difference])
 
 
 @click.command(help=__doc__)
@@ -77,7 +88,7 @@ def main(sample, seed, jobs):
     def judge(mutant):
         copy = copies.get()
         try:
-            return survives(copy, *mutant)
+            return survives(copy, tests_for, *mutant)
         finally:
             copies.put(copy)
 
@@ -90,6 +101,7 @@ def main(sample, seed, jobs):
                 shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("node_modules"))
             shutil.copy(ROOT / "pyproject.toml", copy)
             copies.put(copy)
+        tests_for = tests_by_line(copy)
         died = 0
         for number, survivor in enumerate(pool.map(judge, chosen), 1):
             died += survivor is None

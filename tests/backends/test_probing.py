@@ -9,6 +9,10 @@ from proxy.repairs.request.limitations import Quirk
 from tests.support.asking import answered
 
 
+def shows_all(request):
+    return json.dumps([request.get("tools"), request["messages"]])
+
+
 def drops_late_system(request):
     first, *rest = request["messages"]
     return json.dumps([request.get("tools"), first, [it for it in rest if it["role"] != "system"]])
@@ -16,7 +20,7 @@ def drops_late_system(request):
 
 def alternates(request):
     roles = " ".join(message["role"] for message in request["messages"])
-    return "" if re.search(r"user user|(^|system )assistant", roles) else json.dumps(request)
+    return "" if re.search(r"user user|(^|system )assistant", roles) else shows_all(request)
 
 
 def shows_only_content(request):
@@ -35,7 +39,7 @@ def by_counts(template):
 @pytest.mark.parametrize(
     ("template", "quirks"),
     [
-        (json.dumps, set()),
+        (shows_all, set()),
         (lambda request: "", set()),
         (drops_late_system, {Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM}),
         (alternates, {Quirk.ALTERNATES}),
@@ -44,6 +48,23 @@ def by_counts(template):
 )
 def test_probing_finds_what_a_template_drops_or_refuses_and_nothing_else(probe, template, quirks):
     assert probe(template) == quirks
+
+
+def test_what_a_template_moves_to_the_end_is_written_at_the_start():
+    def moves(request):
+        system = [message for message in request["messages"][:1] if message["role"] == "system"]
+        return json.dumps([request["messages"][len(system) :], system, request.get("tools")])
+
+    assert by_prompts(moves) >= {Quirk.NO_SYSTEM, Quirk.NO_TOOLS}
+
+
+@pytest.mark.parametrize("drops", [True, False])
+def test_a_template_that_drops_reasoning_at_a_user_message_is_told(drops):
+    def template(request):
+        prompt = shows_all(request)
+        return prompt.replace("WMTHOUGHT", "") if drops and request["messages"][-1]["role"] == "user" else prompt
+
+    assert (Quirk.DROPS_REASONING in by_prompts(template)) == drops
 
 
 def test_a_template_that_takes_everything_costs_six_one_token_requests():

@@ -84,7 +84,7 @@ async def check_leaked_and_cut_calls(url, proxy, **options):
     cut = await chat(proxy.url, tools=TOOLS, max_tokens=15, **options)
     assert cut.message.tool_calls is None
     assert cut.finish_reason == "length"
-    assert CALL.startswith(cut.message.content) is True
+    assert CALL.startswith(cut.message.content)
 
 
 async def test_llama_server_lone_surrogate_and_special_marker(serve):
@@ -146,7 +146,7 @@ async def test_llama_cpp_python(serve, python_engine):
         "length",
     ]
     names = [(await chat(base, **forced)).message.tool_calls[0].function.name for base in (python_engine, proxy.url)]
-    assert names[0].startswith("weatherweather") is True
+    assert names[0].startswith("weatherweather")
     assert names[1] == "weather"
     assert (await proxy.ask("completions", **short("completions"))).text
 
@@ -279,7 +279,7 @@ async def test_doctor_on_llama_server(flags, markers):
 
 
 async def test_doctor_on_llama_cpp_python_and_ollama(python_engine, ollama):
-    report, verdicts = await doctor(python_engine)
+    report, verdicts = await doctor(python_engine, expected=0)  # it does not tell its context
     assert report["engine"].split()[0] == "llama-cpp-python"
     assert verdicts["Call ids and arguments"] == "mended"
     assert verdicts["Cut-off call"] == "mended"

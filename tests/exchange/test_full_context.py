@@ -40,7 +40,7 @@ def test_an_overflow_is_a_400_in_the_words_that_agents_know(error, endpoint, is_
     message = talk.answer.error
     own = error.get("error", error)["message"]
     assert talk.status == 400
-    assert message.startswith("prompt is too long") is True
+    assert message.startswith("prompt is too long")
     assert own in message
     assert "maximum context length is 4096 tokens" in message
     assert endpoint not in ("chat", "responses") or json.loads(talk.body)["error"]["code"] == "context_length_exceeded"

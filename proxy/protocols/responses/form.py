@@ -6,7 +6,7 @@ from proxy.protocols import shared_fields
 from proxy.protocols.request_form import RequestForm
 from proxy.protocols.responses import state, translation
 from proxy.protocols.responses.built_in_tools import BY_CALL_TYPE
-from proxy.protocols.responses.tools import ITEMS_WITH_TOOLS, chosen_name, functions_of, is_run_by_client, offered_tools
+from proxy.protocols.responses.tools import ITEMS_WITH_TOOLS, as_updated, chosen_name, functions_of, is_run_by_client
 from proxy.protocols.translation import ChatRequest
 from proxy.repairs.request.feedback import Feedback
 from proxy.repairs.request_info import RequestInfo
@@ -19,8 +19,9 @@ _OTHER_CALLS = ("custom_tool_call", "custom_tool_call_output", "tool_search_call
 class ResponsesForm(RequestForm):
     def read(self, request: JsonObject) -> RequestInfo:
         info = RequestInfo(as_text(request.get("model")), stream=bool(request.get("stream")))
+        settings = as_updated(request)
         shared_fields.read_engine_fields(info, request)
-        shared_fields.read_json_format(info, as_object(translation.setting(request, "text")).get("format"))
+        shared_fields.read_json_format(info, as_object(settings["text"]).get("format"))
         info.wants_logprobs |= translation.includes_logprobs(request)
         if not self.is_filled_in(request):
             info.is_stored = request.get("store") is True or bool(request.get("previous_response_id"))
@@ -30,7 +31,7 @@ class ResponsesForm(RequestForm):
         last = shared_fields.last_of(request.get("input"))
         info.continues = last.get("role") == "assistant"
         info.after_tool_result = as_text(last.get("type")).endswith(("call_output", "search_output"))
-        functions, info.tool_forms = functions_of(request)
+        functions, info.tool_forms = functions_of(settings["tools"])
         shared_fields.read_functions(info, functions)
         _read_tool_choice(info, request.get("tool_choice"))
         info.allows_parallel_calls = request.get("parallel_tool_calls") is not False
@@ -49,7 +50,7 @@ class ResponsesForm(RequestForm):
         return any(map(_is_more_than_a_function, as_objects(request.get("input"))))
 
     def hosted_tools(self, request: JsonObject) -> set[str]:
-        return {as_text(tool.get("type")) for tool in offered_tools(request) if not is_run_by_client(tool)}
+        return {as_text(tool.get("type")) for tool in as_updated(request)["tools"] if not is_run_by_client(tool)}
 
     def only_loads(self, request: JsonObject) -> bool:
         """On a WebSocket, a client may send the beginning of a conversation ahead."""

@@ -10,11 +10,14 @@ from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
 
 TOOL_SEARCH = "tool_search"
 ITEMS_WITH_TOOLS = ("additional_tools", "tool_search_output")
+_UPDATING_ITEMS = (*ITEMS_WITH_TOOLS, "configuration_update")
 
 
 def flat_name(call: JsonObject) -> str:
     name = as_text(call.get("name"))
-    namespace = as_text(call.get("namespace"))
+    if "namespace" not in call:
+        return name
+    namespace = as_text(call["namespace"])
     return f"{namespace.removesuffix('__')}__{name}" if name and namespace and namespace != "functions" else name
 
 
@@ -26,25 +29,25 @@ def chosen_name(choice: JsonObject) -> str:
     return flat_name(choice) or kind
 
 
-def offered_tools(request: JsonObject) -> list[JsonObject]:
-    """Return the request's tools, as its items have left them."""
-    tools = as_objects(request.get("tools"))
+def as_updated(request: JsonObject) -> JsonObject:
+    """Return the request's `tools`, `text` and `reasoning`, as its items have left them."""
+    settings = {
+        "tools": as_objects(request.get("tools")),
+        "text": request.get("text"),
+        "reasoning": request.get("reasoning"),
+    }
     items = request.get("input")
     for item in items if type(items) is list else ():
-        if type(item) is not dict or "tools" not in item:
-            continue
-        if item.get("type") in ITEMS_WITH_TOOLS:
-            tools = tools + as_objects(item["tools"])
-        elif item.get("type") == "configuration_update":
-            tools = _updated(tools, as_object(item["tools"]))
-    return tools
+        if type(item) is dict and item.get("type") in _UPDATING_ITEMS:
+            settings |= _update_by(item, settings)
+    return settings
 
 
-def functions_of(request: JsonObject) -> tuple[list[JsonObject], dict[str, ToolForm]]:
+def functions_of(tools: list[JsonObject]) -> tuple[list[JsonObject], dict[str, ToolForm]]:
     """Return the functions, and the true form of each one that stands for something else."""
     functions: dict[str, JsonObject] = {}
     forms: dict[str, ToolForm] = {}
-    for tool in offered_tools(request):
+    for tool in tools:
         for function, form in _flattened(tool, {}):
             functions[function["name"]] = function
             if form.kind != "function" or form.namespace:
@@ -59,6 +62,13 @@ def is_run_by_client(tool: JsonObject) -> bool:
     if kind in BUILT_IN_TOOLS:
         return not as_text(as_object(tool.get("environment")).get("type")).startswith("container")
     return kind in ("", "function", "custom", "namespace")
+
+
+def _update_by(item: JsonObject, settings: JsonObject) -> JsonObject:
+    if item["type"] in ITEMS_WITH_TOOLS:
+        return {"tools": settings["tools"] + as_objects(item.get("tools"))}
+    update = {name: as_object(settings[name]) | as_object(item.get(name)) for name in ("text", "reasoning")}
+    return update | {"tools": _updated(settings["tools"], as_object(item.get("tools")))}
 
 
 def _updated(tools: list[JsonObject], update: JsonObject) -> list[JsonObject]:

@@ -7,11 +7,11 @@ from proxy.protocols.responses import state
 from proxy.protocols.responses.built_in_tools import BY_CALL_TYPE, arguments_of_call
 from proxy.protocols.responses.tools import (
     TOOL_SEARCH,
+    as_updated,
     chosen_name,
     flat_name,
     functions_of,
     is_run_by_client,
-    offered_tools,
 )
 from proxy.protocols.translation import (
     ChatRequest,
@@ -50,18 +50,19 @@ def to_chat(request: JsonObject) -> ChatRequest:
     chat.copy_fields(request, {"max_output_tokens": "max_tokens"}, _READ + _WITHOUT_EFFECT, _HOSTED_ONLY)
     if instructions := request.get("instructions"):
         chat.say("system", _content(instructions, "instructions"))
-    _add_tools(chat, request)
+    settings = as_updated(request)
+    _add_tools(chat, settings["tools"], request.get("tool_choice"))
     items = input_items(request)
     for number, item in enumerate(items):
         _add_item(chat, item, number)
     if not chat.messages:
         raise malformed("input", "given, unless `instructions` is")
-    effort = as_object(setting(request, "reasoning")).get("effort")
+    effort = as_object(settings["reasoning"]).get("effort")
     chat.set_thinking(True if effort else None, effort)
     if asks_for_summary(request):
         chat.ask_for_summary(summaries.REQUEST)
     else:
-        _add_text_settings(chat, as_object(setting(request, "text")))
+        _add_text_settings(chat, as_object(settings["text"]))
     if request.get("top_logprobs") or includes_logprobs(request):
         chat.fields["logprobs"] = True
     else:
@@ -74,16 +75,6 @@ def input_items(request: JsonObject) -> list[JsonObject]:
     if isinstance(given, str):
         return [{"role": "user", "content": given}]
     return [] if given is None else objects_at(given, "input")
-
-
-def setting(request: JsonObject, name: str) -> Any:
-    """Return a field of the request, as the items that update it have left it."""
-    value = request.get(name)
-    items = request.get("input")
-    for item in items if type(items) is list else ():
-        if type(item) is dict and name in item and item.get("type") == "configuration_update":
-            value = as_object(value) | as_object(item[name])
-    return value
 
 
 def asks_for_summary(request: JsonObject) -> bool:
@@ -123,9 +114,9 @@ def _add_item(chat: ChatRequest, item: JsonObject, number: int) -> None:
         case "function_call":
             chat.add_call(item.get("call_id"), flat_name(item), item.get("arguments") or "{}")
         case "function_call_output" | "custom_tool_call_output":
-            chat.add_result(
-                item.get("call_id"), _with_status(item, _content(item.get("output") or "", f"input[{number}].output"))
-            )
+            output = item.get("output") or ""
+            content: Content = [output] if type(output) is str else _content(output, f"input[{number}].output")
+            chat.add_result(item.get("call_id"), _with_status(item, content) if "status" in item else content)
         case "reasoning":
             _add_reasoning(chat, item)
         case "custom_tool_call":
@@ -133,7 +124,7 @@ def _add_item(chat: ChatRequest, item: JsonObject, number: int) -> None:
         case "tool_search_call" if item.get("call_id"):
             chat.add_call(item["call_id"], TOOL_SEARCH, codec.dumps_text(item.get("arguments") or {}))
         case "tool_search_output" if item.get("call_id"):
-            found = functions_of({"tools": item.get("tools")})[0]
+            found = functions_of(as_objects(item.get("tools")))[0]
             chat.add_result(
                 item["call_id"], [announcement(function["name"]) for function in found] or ["No tool fits."]
             )
@@ -219,9 +210,8 @@ def _content(parts: Any, place: str) -> Content:
     return content
 
 
-def _add_tools(chat: ChatRequest, request: JsonObject) -> None:
-    functions = functions_of(request)[0]
-    choice = request.get("tool_choice")
+def _add_tools(chat: ChatRequest, tools: list[JsonObject], choice: Any) -> None:
+    functions = functions_of(tools)[0]
     if isinstance(choice, dict) and choice.get("type") == "allowed_tools":
         allowed = {chosen_name(tool) for tool in as_objects(choice.get("tools"))}
         functions = [function for function in functions if function["name"] in allowed]
@@ -231,4 +221,4 @@ def _add_tools(chat: ChatRequest, request: JsonObject) -> None:
             raise untranslatable("tool_choice", "names a tool that is not offered as a function")
         choice = named_choice(chosen_name(choice))
     chat.set_tools(functions, choice)
-    chat.leave_out_hosted_tools([str(it.get("type")) for it in offered_tools(request) if not is_run_by_client(it)])
+    chat.leave_out_hosted_tools([str(it.get("type")) for it in tools if not is_run_by_client(it)])
