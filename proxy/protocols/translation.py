@@ -85,8 +85,9 @@ class ChatRequest:
         candidates = by_id or by_name or self._unanswered
         if not candidates:
             return call_id
-        self._unanswered.remove(candidates[0])
-        return candidates[0]["id"]
+        answered = candidates[0]
+        self._unanswered.remove(answered)
+        return answered["id"]
 
     def replace_history(self, summary: str, kept_roles: Collection[str]) -> None:
         self._flush_media()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from proxy.protocols.translation import object_schema
-from proxy.wire.codec import JsonObject, as_object, as_objects
+from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
 
 _TEXT = {"type": "string"}
 _NUMBER = {"type": "integer"}
@@ -45,8 +45,8 @@ def _computer(fields_of_call: Callable[[JsonObject], JsonObject]) -> BuiltInTool
 
 
 def _action(arguments: JsonObject) -> JsonObject:
-    defaults: dict[object, JsonObject] = {"click": {"button": "left"}, "scroll": {"scroll_x": 0, "scroll_y": 0}}
-    return defaults.get(arguments.get("type"), {}) | arguments
+    defaults: dict[str, JsonObject] = {"click": {"button": "left"}, "scroll": {"scroll_x": 0, "scroll_y": 0}}
+    return defaults.get(as_text(arguments.get("type")), {}) | arguments
 
 
 BUILT_IN_TOOLS = {
