@@ -34,7 +34,8 @@ def test_an_engines_name_appears_only_in_its_backend_and_in_launch_presets():
         if module.startswith("backends/") or module in (*PRESETS, "diagnosis/migration.py"):
             continue
         code = OLLAMAS_PROTOCOL.sub("", code_of(SOURCE / module))
-        code = re.sub("ollama", "", code, flags=re.I) if module.startswith("protocols/") else code
+        if module.startswith("protocols/") or module == "agents/catalog.py":  # which has that protocol's SDK
+            code = re.sub("ollama", "", code, flags=re.I)
         if name := ENGINE.search(code):
             found[module] = name[0]
     assert found == {}

@@ -26,6 +26,7 @@ class Prefill(NamedTuple):
 class Backend:
     name: ClassVar[str] = "unknown"
     usual_port: ClassVar[int | None] = None
+    how_to_start: ClassVar[str] = ""  # for someone who has no engine
     wordings: ClassVar[Wordings] = COMMON
     limitations: ClassVar[Limitations] = frozenset()  # whatever the model
     wire_api: ClassVar[Api] = CHAT  # the endpoint that takes a conversation whole

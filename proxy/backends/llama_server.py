@@ -24,6 +24,7 @@ _MODALITIES = {"vision": Quirk.NO_IMAGES, "audio": Quirk.NO_AUDIO}
 class LlamaServer(CountingBackend):
     name = "llama-server"
     usual_port = 8080
+    how_to_start = "llama.cpp (`llama-server -m FILE`)"
     limitations = frozenset([Quirk.NO_FILES, Quirk.JSON_NEEDS_SCHEMA, Quirk.EFFORT_IN_TEMPLATE_OPTIONS])
     may_abort = True
     raw_fields: ClassVar[JsonObject] = NO_PARSER

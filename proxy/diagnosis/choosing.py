@@ -29,7 +29,7 @@ def choose_model(listed: Sequence[str], flag: str, *, may_take_first: bool) -> s
     """Raises ConfigError."""
     names = list(filter(can_chat, listed)) or listed
     if not names:
-        raise ConfigError(f"The engine lists no model. Get one (such as `ollama pull qwen3`), or name one with {flag}.")
+        raise ConfigError(f"The engine lists no model. Download one with it, or name one with {flag}.")
     return names[0] if may_take_first and not _has_terminal() else _choose(names, "model", flag)
 
 

@@ -12,10 +12,8 @@ from proxy.config.loader import ConfigError
 from proxy.engines.identify import identify
 from proxy.engines.prober import TROUBLE, Prober
 
-HOW_TO_GET_ONE = (
-    "Start an engine, such as Ollama (ollama.com; then `ollama pull qwen3`) or llama.cpp (`llama-server -m FILE`). "
-    "Or name one with --upstream URL, or have wiremend launch one with --model."
-)
+_EASY_ENGINES = " or ".join(backend.how_to_start for backend in IDENTIFIABLE if backend.how_to_start)
+HOW_TO_GET_ONE = f"Start one, such as {_EASY_ENGINES}. Or name one with --upstream, or launch one with --model."
 
 _TIMEOUT = 2.0
 

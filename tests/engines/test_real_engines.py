@@ -49,7 +49,8 @@ async def chat(url, prompt=FRANCE, **options):
         "temperature": 0,
         "max_tokens": 40,
     } | options
-    async with openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="x", max_retries=0) as client:
+    no_reuse = {"Connection": "close"}  # llama-server closes the socket after a stream without saying so
+    async with openai.AsyncOpenAI(base_url=f"{url}/v1", api_key="x", max_retries=0, default_headers=no_reuse) as client:
         async with client.chat.completions.stream(**options) as events:
             try:
                 streamed = (await events.get_final_completion()).choices[0]

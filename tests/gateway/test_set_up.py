@@ -1,5 +1,6 @@
 """Addresses and model names as people and agents give them, and finding the engine."""
 
+import asyncio
 import json
 import os
 
@@ -91,6 +92,20 @@ async def test_without_a_terminal_the_choices_are_listed(new_engine, tmp_path):
     status, _, errors = await run_stand_in(tmp_path, engines[0])
     assert status == 2
     assert "2. gemma4" in errors
+
+
+async def test_at_a_terminal_the_user_chooses(engine):
+    serves_only(engine, "qwen3", "gemma4")
+    keyboard, terminal = os.openpty()
+    os.write(keyboard, b"2\n")
+    command = (*WIREMEND, "settings", "editor", "--url", engine.url)
+    process = await asyncio.create_subprocess_exec(
+        *command, stdin=terminal, stderr=terminal, stdout=asyncio.subprocess.PIPE
+    )
+    out, _ = await process.communicate()
+    os.close(keyboard)
+    os.close(terminal)
+    assert b"Model: gemma4" in out
 
 
 async def test_with_no_engine_it_says_how_to_get_one(tmp_path):

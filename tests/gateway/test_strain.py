@@ -43,6 +43,7 @@ async def test_a_log_that_nobody_reads_costs_only_lines(engine):
     assert float(re.search(r"\nwiremend_log_lines_dropped_total (.+)", metrics)[1]) > 0
     process.terminate()
     await until(lambda: process.returncode == 0)
+    await process.communicate()  # closes the pipe
 
 
 async def test_a_whole_response_is_in_flight_until_its_client_has_it(serve, engine):

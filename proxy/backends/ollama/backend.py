@@ -24,6 +24,7 @@ _OWN_CONTEXT = re.compile(r"^\s*num_ctx\s+(\d{1,9})", re.M)
 class Ollama(KnownBackend):
     name = "ollama"
     usual_port = 11434
+    how_to_start = "Ollama (ollama.com; then `ollama pull qwen3`)"
     wire_api = OLLAMA_CHAT
     limitations = frozenset([Quirk.NO_FILES, Quirk.NO_AUDIO, Quirk.PLAIN_SCHEMAS, Quirk.PARSES_ARGUMENTS])
     can_render = True
