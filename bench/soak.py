@@ -78,7 +78,7 @@ async def in_flight(proxy, what):
 
 
 async def soak(streams, requests, folder):
-    proxy = await RunningProxy(folder).start(**SETTINGS)
+    proxy = await RunningProxy(folder).start(env={"WIREMEND_STORE": str(folder / "store")}, **SETTINGS)
     done = Counter()
     levels = []
     process = psutil.Process(proxy.process.pid)
@@ -96,7 +96,7 @@ async def soak(streams, requests, folder):
         levels.append((process.memory_info().rss >> 20, process.num_fds()))
 
     try:
-        await client([0])
+        await proxy.ask("responses", plan=[0, None, 0])  # which opens the store
         await note_level()
         for wave in range(WAVES):
             numbers = iter(range(1 + wave, requests + 1, WAVES))

@@ -143,6 +143,8 @@ def probe_by_counts(count: Count) -> Asking[Limitations]:
 def probe_continuation(render: Render) -> Asking[Continuation]:
     begun = f"{SAMPLE_ANSWER} \n"
     prompt = yield from render({"messages": [SAMPLE_CHAT[0], _say("assistant", begun)]})
+    if not prompt:
+        return "exact"  # it renders nothing for us; should it refuse to go on, the client is told of the first break
     if prompt.endswith(begun):
         return "exact"
     return "trimmed" if prompt.rstrip().endswith(SAMPLE_ANSWER) else "none"

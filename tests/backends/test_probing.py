@@ -73,6 +73,8 @@ def test_a_template_that_takes_everything_costs_six_one_token_requests():
     assert len(requests) == 6
 
 
-@pytest.mark.parametrize(("ending", "how"), [("{}", "exact"), ("{:.13}", "trimmed"), ("{}<end>", "none"), ("", "none")])
+@pytest.mark.parametrize(
+    ("ending", "how"), [("{}", "exact"), ("{:.13}", "trimmed"), ("{}<end>", "none"), ("", "exact")]
+)
 def test_how_a_message_is_continued(ending, how):
     assert answered(probe_continuation(lambda chat: known(ending.format(chat["messages"][-1]["content"]))), None) == how
