@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from proxy.protocols import summaries
+from proxy.protocols.open_calls import OpenCalls
 from proxy.repairs.request.media import file_as_text, is_text_file
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_object
@@ -23,7 +24,8 @@ class ChatRequest:
         self.fields: JsonObject = {}
         self.left_out: list[str] = []  # what has no chat form
         self._result_media: Content = []
-        self._unanswered: list[JsonObject] = []  # of the latest calls
+        self._latest_calls: list[JsonObject] = []
+        self._open_calls: OpenCalls | None = None  # made only if a result needs it
         self._whole: JsonObject | None = None
 
     @classmethod
@@ -65,11 +67,8 @@ class ChatRequest:
 
     def add_call(self, call_id: Any, name: Any, arguments: Any) -> None:
         call = {"id": call_id, "type": "function", "function": {"name": name, "arguments": arguments}}
-        calls = self.assistant_turn().setdefault("tool_calls", [])
-        if not calls:
-            self._unanswered = []
-        calls.append(call)
-        self._unanswered.append(call)
+        self._latest_calls = self.assistant_turn().setdefault("tool_calls", [])
+        self._latest_calls.append(call)
 
     def add_result(self, call_id: Any, content: Content) -> None:
         """A tool message holds only text, so its images follow the results as the user's."""
@@ -80,14 +79,9 @@ class ChatRequest:
 
     def answered_id(self, call_id: Any, name: Any) -> Any:
         """Return the id of the call that a result answers, where it may name that id, or its tool, or nothing."""
-        by_id = [call for call in self._unanswered if call["id"] == call_id]
-        by_name = [call for call in self._unanswered if call["function"]["name"] == name]
-        candidates = by_id or by_name or self._unanswered
-        if not candidates:
-            return call_id
-        answered = candidates[0]
-        self._unanswered.remove(answered)
-        return answered["id"]
+        if self._open_calls is None or self._open_calls.calls is not self._latest_calls:
+            self._open_calls = OpenCalls(self._latest_calls)
+        return self._open_calls.answer(call_id, name)
 
     def replace_history(self, summary: str, kept_roles: Collection[str]) -> None:
         self._flush_media()

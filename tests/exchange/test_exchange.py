@@ -3,8 +3,10 @@
 import pytest
 
 from proxy.backends.engine_info import EngineInfo
+from proxy.wire.failure import Failure
 from tests.support import speech
 from tests.support.asking import answered
+from tests.support.hearing import hear
 from tests.support.offline import TRANSLATED, Talk, exchange_for
 
 READ = {"read": {"path": "string"}}
@@ -42,3 +44,12 @@ def test_a_name_that_begins_an_offered_one_waits_for_its_rest():
     fragments = [{"name": "re"}, {"name": "ad"}, {"arguments": "{}"}]
     deltas = [{"tool_calls": [{"index": 0, "function": function}]} for function in fragments]
     assert Talk(speech.chat_stream(*deltas, finish="tool_calls"), tools=READ).answer.calls == [("read", {})]
+
+
+@pytest.mark.parametrize(("code", "text"), [("engine_timeout", "<|im"), ("internal_error", "")])
+def test_held_text_goes_out_before_an_error_unless_we_are_at_fault(code, text):
+    exchange = exchange_for()
+    sent = b"".join(map(exchange.feed, speech.events("chat", ["Hi.", "<|im"])[:-1]))
+    answer = hear("chat", sent + exchange.fail(Failure(500, code, "No.", culprit="wiremend")))
+    assert answer.text == f"Hi.{text}"
+    assert answer.error == "No."
