@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-import itertools
 from hashlib import blake2b
 
 from proxy.backends.rendering import prompt_fields
+from proxy.exchange.conversations import leading_system
 from proxy.store.histories import KEY_SIZE
 from proxy.store.shelf import Shelf, StoreError
 from proxy.tasks import spawn
@@ -31,7 +31,7 @@ class Opening:
         """The first conversation with tools is the agent's main one. What the person has typed is not saved."""
         if self._saving or not chat.get("tools"):
             return
-        system = list(itertools.takewhile(lambda it: it.get("role") in ("system", "developer"), chat["messages"]))
+        system = leading_system(chat["messages"])
         self._saving = spawn(self._save(prompt_fields(chat) | {"messages": system}), "the saving of an opening")
 
     async def _save(self, opening: JsonObject) -> None:

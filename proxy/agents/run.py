@@ -15,6 +15,7 @@ from proxy import system
 from proxy.agents.catalog import AGENT_ROWS
 from proxy.agents.openings import Opening
 from proxy.agents.setups import Endpoint, Invocation, set_up
+from proxy.backends.identity import listed_names
 from proxy.backends.registry import BACKENDS
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
@@ -27,7 +28,6 @@ from proxy.gateway.log import Log
 from proxy.gateway.main import Listening, listening
 from proxy.gateway.routing import Route
 from proxy.protocols.errors import read_error
-from proxy.wire.codec import as_objects, as_text
 from proxy.wire.failure import Failure
 
 _ENDINGS = (*system.ENDING_SIGNALS, *system.HANG_UP_SIGNALS)
@@ -133,7 +133,7 @@ async def _models(proxy: Prober) -> list[str]:
     status, answer = await proxy.send("/v1/models")
     if status not in (200, 404):
         raise ConfigError(read_error(answer, status).message)
-    return [as_text(entry.get("id")) for entry in as_objects(answer.get("data"))]
+    return listed_names(answer)
 
 
 def _pass_on(process: asyncio.subprocess.Process, number: int) -> None:

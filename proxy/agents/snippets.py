@@ -9,11 +9,11 @@ import click
 
 from proxy.agents.catalog import SNIPPETS
 from proxy.agents.filling import filled_file
+from proxy.backends.identity import listed_names
 from proxy.config.loader import ConfigError
 from proxy.config.settings import base_url
 from proxy.diagnosis.choosing import choose_model
 from proxy.engines.prober import TROUBLE, Prober
-from proxy.wire.codec import as_objects, as_text
 
 
 async def settings_for(client: str, given_url: str, model: str | None) -> str:
@@ -36,4 +36,4 @@ async def _models_at(url: str) -> list[str]:
             listing = await Prober(session, url, {}, {}).ask("/v1/models")
         except TROUBLE:
             raise ConfigError(f"{url} lists no models. Start `wiremend serve` first, or give --model-name.") from None
-    return [as_text(entry.get("id")) for entry in as_objects(listing.get("data"))]
+    return listed_names(listing)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from proxy.wire.codec import JsonObject, as_objects
+from proxy.wire.codec import JsonObject, as_objects, as_text
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,11 @@ class Identity:
 
 def file_name(path: str) -> str:
     return path.replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def listed_names(listing: JsonObject) -> list[str]:
+    """Return the names in a `/v1/models` listing."""
+    return [as_text(entry.get("id")) for entry in as_objects(listing.get("data"))]
 
 
 def listed_model(listing: JsonObject, model: str) -> JsonObject:

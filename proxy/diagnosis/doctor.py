@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import aiohttp
 
+from proxy.backends.identity import listed_names
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Settings
@@ -19,7 +20,6 @@ from proxy.engines.identify import describe, identify
 from proxy.engines.prober import Prober, Refused
 from proxy.engines.trust import request_options
 from proxy.protocols.apis import CHAT
-from proxy.wire.codec import as_objects, as_text
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ async def _diagnose(
     prober: Prober, settings: Settings, model: str | None, progress: Callable[[str], None]
 ) -> Diagnosis:
     if not model:
-        listed = [as_text(entry.get("id")) for entry in as_objects((await prober.ask("/v1/models")).get("data"))]
+        listed = listed_names(await prober.ask("/v1/models"))
         model = choose_model(listed or ["default"], "--model", may_take_first=not settings.is_found)
     progress("Asking what it is")
     described = await describe(prober, await identify(prober, model), model, is_local=is_local(prober.url))

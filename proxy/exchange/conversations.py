@@ -28,7 +28,7 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, chat: JsonObject) -> "Outline":
         messages = as_objects(chat.get("messages"))
-        system = list(itertools.takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
+        system = leading_system(messages)
         turns = messages[len(system) :]
         user_turns = sum(message.get("role") == "user" for message in turns)
         return cls(_hashes(as_objects(chat.get("tools"))), _hashes(system), _hashes(turns), user_turns)
@@ -92,6 +92,10 @@ class Conversations:
         for sign in conversation.signs:
             if self._by_sign.get(sign) is conversation:
                 del self._by_sign[sign]
+
+
+def leading_system(messages: list[JsonObject]) -> list[JsonObject]:
+    return list(itertools.takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
 
 
 def first_difference(earlier: Outline, later: Outline) -> str | None:

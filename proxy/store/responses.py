@@ -68,7 +68,9 @@ class ResponseStore:
         item_keys = [self._key("item", item["id"]) for item in await self._output(response_id, record)]
         await self._shelf.delete([self._key("response", response_id), *item_keys])
 
-    async def items(self, ids: Sequence[str]) -> list[JsonObject]:
+    async def items(self, ids: Sequence[str]) -> dict[str, JsonObject]:
+        if not ids:
+            return {}
         heads = []
         for item_id, head in zip(ids, await self._shelf.get([self._key("item", it) for it in ids]), strict=True):
             if head is None:
@@ -79,7 +81,7 @@ class ResponseStore:
         by_id = {item.get("id"): item for chunk in chunks for item in chunk}
         if missing := [item_id for item_id in ids if item_id not in by_id]:
             raise not_found("item", missing[0])
-        return [by_id[item_id] for item_id in ids]
+        return {item_id: by_id[item_id] for item_id in ids}
 
     async def create_conversation(self, conversation: JsonObject, items: Sequence[JsonObject]) -> None:
         writes = Writes()

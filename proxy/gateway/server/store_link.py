@@ -39,7 +39,7 @@ class StoreLink:
             request = codec.loads_request(body)
         with as_unavailable():
             store = store_for(self._context, self._shelf)
-            stored = dict(zip(references, await store.items(references), strict=True)) if references else {}
+            stored = await store.items(references)
             if conversation:
                 self._earlier = await store.conversation_history(conversation)
             elif previous:

@@ -104,7 +104,7 @@ async def _body(context: RequestContext, services: Services) -> JsonObject:
 async def _items_in(body: JsonObject, store: ResponseStore) -> list[JsonObject]:
     items = objects_at(body.get("items") or [], "items")
     references = list(filter(None, map(state.reference_in, items)))
-    stored = dict(zip(references, await store.items(references), strict=True)) if references else {}
+    stored = await store.items(references)
     return with_ids([stored.get(state.reference_in(item), item) for item in items])
 
 
