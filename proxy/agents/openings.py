@@ -5,7 +5,7 @@ import contextlib
 from hashlib import blake2b
 
 from proxy.backends.rendering import prompt_fields
-from proxy.exchange.conversations import leading_system
+from proxy.repairs.request.roles import leading_system
 from proxy.store.histories import KEY_SIZE
 from proxy.store.shelf import Shelf, StoreError
 from proxy.tasks import spawn

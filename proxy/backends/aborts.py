@@ -33,7 +33,10 @@ class Abort:
 
     def is_whole(self, *, streamed: bool) -> bool:
         """Without a template, a stream fails at the bad byte itself and the rest is never generated."""
-        return self.text is not None and (self.position > 0 or not streamed or not self.text.endswith("\ufffd"))
+        if self.text is None:
+            return False
+        is_cut = streamed and self.position == 0 and self.text.endswith("\ufffd")
+        return not is_cut
 
     def all_text(self, reasoning: str) -> str:
         """Return all that the model wrote. The error's text may lack the reasoning."""

@@ -24,6 +24,8 @@ class Prefill(NamedTuple):
 
 
 class Backend:
+    """One kind of engine: its traits as data, and the questions that it answers. It has no state."""
+
     name: ClassVar[str] = "unknown"
     usual_port: ClassVar[int | None] = None
     how_to_start: ClassVar[str] = ""  # for someone who has no engine

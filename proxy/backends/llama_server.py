@@ -22,6 +22,8 @@ _MODALITIES = {"vision": Quirk.NO_IMAGES, "audio": Quirk.NO_AUDIO}
 
 
 class LlamaServer(CountingBackend):
+    """It renders and counts prompts, lists its vocabulary, and says when its slots are idle."""
+
     name = "llama-server"
     usual_port = 8080
     how_to_start = "llama.cpp (`llama-server -m FILE`)"
@@ -112,9 +114,9 @@ class LlamaServer(CountingBackend):
 
     def reading_ahead(self, chat: JsonObject, engine: EngineInfo) -> Asking[Question | None]:
         parts = (part for message in chat["messages"] for part in as_objects(message.get("content")))
-        if any(part.get("type") != "text" for part in parts) or any(
-            key in chat for key in ("lora", "id_slot", "cache_prompt")
-        ):
+        if any(part.get("type") != "text" for part in parts):
+            return None
+        if any(key in chat for key in ("lora", "id_slot", "cache_prompt")):
             return None
         later = chat | {"messages": [*chat["messages"], {"role": "user", "content": _NEXT_MESSAGE}]}
         prompt, is_marked, _ = (yield from self.render(later, engine)).rpartition(_NEXT_MESSAGE)

@@ -15,6 +15,8 @@ _MOST_MARKERS = 32
 
 
 class TokenizingBackend(CountingBackend):
+    """An engine with `/tokenize` and `/detokenize`, and a Responses endpoint that runs tools itself."""
+
     hosted_tools = frozenset(["mcp", "code_interpreter", "web_search_preview", "container"])
     keeps_state = True
 

@@ -88,7 +88,9 @@ class Attempt:
         except Failure as failure:
             self.stop(failure)
             return None
-        return pieces[0] if is_one_event and len(pieces) == 1 and isinstance(pieces[0], Token) else None
+        if is_one_event and len(pieces) == 1 and isinstance(pieces[0], Token):
+            return pieces[0]
+        return None
 
     def decode_again(self, data: bytes) -> Token:
         """Decode an event that differs only in its text from one for which `feed` has returned a token."""
@@ -111,14 +113,12 @@ class Attempt:
             self.stop(failure)
         if self.ending:
             return
-        may_lack_choices = self.decoder.is_complete or (intact and not (self._reply or self.request).api.has_terminator)
-        if self.answer.is_whole(may_lack_choices=may_lack_choices) or (self.decoder.is_complete and self.answer.turns):
+        if self._has_whole_answer(intact=intact):
             self.ending = Ending.WHOLE
             self.terminator = self.decoder.terminator() if self._reply else None
         elif intact and not self.answer.has_begun:
-            self.stop(
-                engine_failure("empty_response", "The engine ended its response without an answer."), Ending.EMPTY
-            )
+            message = "The engine ended its response without an answer."
+            self.stop(engine_failure("empty_response", message), Ending.EMPTY)
         else:
             message = "The engine's response broke off before the answer was finished."
             self.stop(engine_failure("broken_stream", message), Ending.BROKE_OFF)
@@ -131,20 +131,27 @@ class Attempt:
     def outcome(self, adjustments: Adjustments) -> Outcome:
         assert self.ending
         return Outcome(
-            adjustments,
-            self.request,
-            self.context,
-            self.answer,
-            self.ending,
-            self.status,
-            self.failure,
-            self.events,
-            self.decoder.has_other_output,
-            self.is_native,
-            self.body,
-            self.terminator,
-            self.error_event,
+            adjustments=adjustments,
+            request=self.request,
+            context=self.context,
+            answer=self.answer,
+            ending=self.ending,
+            status=self.status,
+            failure=self.failure,
+            events=self.events,
+            has_other_output=self.decoder.has_other_output,
+            is_native=self.is_native,
+            body=self.body,
+            terminator=self.terminator,
+            error_event=self.error_event,
         )
+
+    def _has_whole_answer(self, *, intact: bool) -> bool:
+        """Tell whether a response that has ended with no terminator lacks nothing else."""
+        if self.decoder.is_complete:
+            return bool(self.answer.turns)
+        api = self._reply.api if self._reply else self.request.api
+        return self.answer.is_whole(may_lack_choices=intact and not api.has_terminator)
 
     def _read(self, events: list[Event]) -> Batch:
         """Return the last pieces, unless the response has ended."""

@@ -86,7 +86,7 @@ def _with_feedback(chat: JsonObject, feedback: Feedback, engine: EngineInfo) -> 
 def _as_its_protocol_means_it(chat: JsonObject, client: ClientRequest, engine: EngineInfo) -> JsonObject:
     """Add what the client's protocol implies, and chat does not."""
     backend = BACKENDS[engine.kind]
-    if client.info.continues and client.form.prefills:
+    if client.has_prefill:
         chat = backend.continuing(chat)
     if client.info.has_stop_sequences and client.form.reports_stop_sequence:
         chat = backend.telling_stop_sequence(chat)

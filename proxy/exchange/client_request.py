@@ -40,6 +40,11 @@ class ClientRequest:
         is_allowed = self.profile.protocol != "native" and self.context.allows(Repair.TRANSLATION)
         return is_allowed and self.form.has_chat_form
 
+    @property
+    def has_prefill(self) -> bool:
+        """Its last message is the assistant's, which in its protocol the model is to go on from."""
+        return self.info.continues and self.form.prefills
+
     @cached_property
     def chat_form(self) -> Mended:
         """Raises a Failure if there is none."""

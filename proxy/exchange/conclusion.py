@@ -65,7 +65,8 @@ def _apply(cure: Cure, first: Try) -> None:
     for failed in turn.failed_calls:
         start = turn.content_before_end.rfind(failed.raw)
         context.count_at(first.fault.repair, "content", start, start + len(failed.raw))
-    for repair in cure.source.outcome.request.repairs:
+    second = cure.source.outcome
+    for repair in second.request.repairs:
         if repair in REQUEST_REPAIRS and repair not in context.tally:
             context.count(repair)
     answer.amend(cure.replacement)
@@ -77,8 +78,12 @@ def _summed(usage: Usage | None, later: Sequence[Try]) -> Usage | None:
     known = usage or next((answer.usage for answer in answers if answer.usage), None)
     if known is None:
         return None
-    spent = sum((answer.usage and answer.usage.output) or estimate_output(answer) for answer in answers)
-    return replace(known, output=((usage and usage.output) or 0) + spent)
+    spent = sum(_output_in(answer.usage) or estimate_output(answer) for answer in answers)
+    return replace(known, output=_output_in(usage) + spent)
+
+
+def _output_in(usage: Usage | None) -> int:
+    return (usage.output or 0) if usage else 0
 
 
 def _lacks_usage(client: ClientRequest, engine: EngineInfo, first: Try) -> bool:

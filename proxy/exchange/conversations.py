@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from proxy.repairs.request.roles import leading_system
 from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_objects
 
 MOST_CONVERSATIONS = 1024
 MOST_HASHES = 1 << 20
 
-_SYSTEM_ROLES = ("system", "developer")
 _FIRST_TURNS = 2  # a question and the model's answer, which no other conversation shares
 
 
@@ -92,10 +92,6 @@ class Conversations:
         for sign in conversation.signs:
             if self._by_sign.get(sign) is conversation:
                 del self._by_sign[sign]
-
-
-def leading_system(messages: list[JsonObject]) -> list[JsonObject]:
-    return list(itertools.takewhile(lambda message: message.get("role") in _SYSTEM_ROLES, messages))
 
 
 def first_difference(earlier: Outline, later: Outline) -> str | None:

@@ -157,6 +157,8 @@ class Loop:
 
 def _may_try_again(client: ClientRequest) -> bool:
     info = client.info
-    if client.profile.retries == 0 or not info.has_turns or info.choices > 1 or info.wants_logprobs:
+    if client.profile.retries == 0 or not info.has_turns:
+        return False
+    if info.choices > 1 or info.wants_logprobs:
         return False
     return client.context.allows(Repair.SECOND_TRY) or client.context.allows(Repair.CONTRACT)

@@ -43,10 +43,16 @@ def prepare(client: ClientRequest, engine: EngineInfo, adjustments: Adjustments,
     if value is not client.value and client.with_exact_numbers is not client:
         return prepare(client.with_exact_numbers, engine, adjustments, pdfs)
     body = client.info.body if value is client.value else codec.dumps(api.form.as_body(value))
-    request = EngineRequest(api, body, streams, repairs, adjustments.after_restart, bool(adjustments.resumption))
-    request.value = value
-    request.lifts_tool_choice = client.info.must_call and Quirk.NO_TOOL_PARSER in limitations_for(
-        client, engine, adjustments
+    lifts_tool_choice = client.info.must_call and Quirk.NO_TOOL_PARSER in limitations_for(client, engine, adjustments)
+    request = EngineRequest(
+        api,
+        body,
+        streams,
+        repairs,
+        after_restart=adjustments.after_restart,
+        needs_same_model=bool(adjustments.resumption),
+        value=value,
+        lifts_tool_choice=lifts_tool_choice,
     )
     if backend.takes_context(api) and client.context.allows(Repair.CONTEXT_SIZE):
         _add_context(request, client, engine, adjustments)
@@ -66,7 +72,7 @@ def _formed(
     needs_chat_form = bool(adjustments.constraint or adjustments.prefill or adjustments.resumption)
     translates = is_translated(client, engine, adjustments)
     if translates or (needs_chat_form and client.has_chat_form):
-        if backend.echoes_prefill and (adjustments.prefill or (client.info.continues and client.form.prefills)):
+        if backend.echoes_prefill and (adjustments.prefill or client.has_prefill):
             streams = True
         chat = mended_chat(client, engine, adjustments, pdfs, streams=streams)
         return _in_wire_form(client, engine, chat, streams=streams)
@@ -119,19 +125,27 @@ def _in_own_form(client: ClientRequest, engine: EngineInfo, adjustments: Adjustm
 def _add_context(request: EngineRequest, client: ClientRequest, engine: EngineInfo, adjustments: Adjustments) -> None:
     backend = BACKENDS[engine.kind]
     value: JsonObject = codec.loads_request(request.body)
-    size = adjustments.context_size or engine.context_size
-    if backend.own_context(value) or client.form.only_loads(client.value):
-        size = backend.own_context(value) or size
-    elif size and engine.growth and not adjustments.context_size:
-        largest = context_growth.largest_size(engine.growth, size, client.profile.max_context)
-        may_think = Quirk.NO_THINKING not in engine.limitations and client.info.thinking is not False
-        size = context_growth.size_for(
-            estimate(request.body), client.info.token_limit, size, largest, may_think=may_think
-        )
-    if size and engine.context_size and size > engine.context_size and not backend.own_context(value):
+    own_size = backend.own_context(value)
+    size = own_size or _context_size(request, client, engine, adjustments)
+    has_grown = size and engine.context_size and size > engine.context_size
+    if has_grown and not own_size:
         request.repairs += (Repair.CONTEXT_SIZE,)
     request.context_size = size
     request.body = codec.dumps(backend.with_context(value, size))
+
+
+def _context_size(
+    request: EngineRequest, client: ClientRequest, engine: EngineInfo, adjustments: Adjustments
+) -> int | None:
+    if adjustments.context_size:
+        return adjustments.context_size
+    present = engine.context_size
+    if not (present and engine.growth) or client.form.only_loads(client.value):
+        return present
+    largest = context_growth.largest_size(engine.growth, present, client.profile.max_context)
+    may_think = Quirk.NO_THINKING not in engine.limitations and client.info.thinking is not False
+    prompt_tokens = estimate(request.body)
+    return context_growth.size_for(prompt_tokens, client.info.token_limit, present, largest, may_think=may_think)
 
 
 def _with_fields(body: bytes, fields: Mapping[str, object]) -> bytes:

@@ -78,9 +78,10 @@ class Reply:
         self.failure = failure
         api = self.api
         context = self._context
-        for batch in held if self._streams else ():
-            self.encoder.write(batch)
-        if not (self._streams and (self.has_begun or self.encoder.events or event)):
+        if self._streams:
+            self.write(held)
+        has_events = self.has_begun or self.encoder.events or event
+        if not (self._streams and has_events):
             self.whole = self._error_response(failure, refusal)
         elif event is not None:
             is_valid = not event.faults and event.name == api.error_event_name and api.is_valid_error(event.value)

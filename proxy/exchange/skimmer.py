@@ -14,6 +14,8 @@ _MOST_UNUSED = 8  # stencils in a row; then this engine's events differ in more 
 
 
 class Skimmer:
+    """Reads a streamed attempt: by stencil where an event fits the last one's, and else in full."""
+
     __slots__ = ("_attempt", "_drops_emptied", "_fast_path", "_incoming", "_outgoing", "_reply", "_token", "_unused")
 
     def __init__(self, attempt: Attempt, reply: Reply) -> None:
@@ -30,17 +32,26 @@ class Skimmer:
     @classmethod
     def of(cls, attempt: Attempt, reply: Reply) -> "Skimmer | None":
         """Return None where no two events are alike: Ollama's tell the time, and those of Responses are numbered."""
-        is_alike = attempt.request.api.style is Style.SSE and not (attempt.is_native and reply.encoder.numbers_events)
-        return cls(attempt, reply) if is_alike and attempt.is_streaming and not attempt.is_resumed else None
+        if attempt.request.api.style is not Style.SSE or (attempt.is_native and reply.encoder.numbers_events):
+            return None
+        return cls(attempt, reply) if attempt.is_streaming and not attempt.is_resumed else None
 
     def skim(self, data: bytes) -> bytes | None:
         """Take one event that fits the stencil, and return the client's bytes. With None, `feed` must have it."""
         fast_path = self._fast_path
         incoming = self._incoming
-        if not (fast_path and incoming and (text := incoming.read(data))) or (free := fast_path(text)) is None:
+        if fast_path is None or incoming is None:
+            return None
+        text = incoming.read(data)
+        if not text:
+            return None
+        free = fast_path(text)
+        if free is None:
             return None
         self._attempt.events += 1
-        return data if free is text and self._outgoing is incoming else self._write(data, text, free)
+        if free is text and self._outgoing is incoming:
+            return data
+        return self._write(data, text, free)
 
     def feed(self, data: bytes) -> bytes:
         """Take what `skim` did not, and return the client's bytes. Of several events, some may still fit."""
@@ -84,7 +95,8 @@ class Skimmer:
             self._token = None if token.event else token
             if self._fast_path and not (self._incoming and self._incoming.read(data)):
                 self._incoming = Stencil.around(text_of(token), data)
-                self._unused += self._incoming is not None
+                if self._incoming:
+                    self._unused += 1
         return self._reply.take()
 
 

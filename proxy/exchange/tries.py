@@ -46,7 +46,8 @@ def _standing(outcomes: Outcomes) -> Outcome:
         return last
     adjustments = last.adjustments
     never_left = last.ending is Ending.UNREACHABLE and (adjustments.after_restart or adjustments.is_blind)
-    was_in_vain = adjustments.is_blind and (is_refusal(last) or lacks_endpoint(last)) and not overflow_in(last.failure)
+    was_refused = is_refusal(last) or lacks_endpoint(last)
+    was_in_vain = adjustments.is_blind and was_refused and not overflow_in(last.failure)
     if never_left or adjustments.resumption or was_in_vain:
         return _standing(outcomes[:-1])
     return last

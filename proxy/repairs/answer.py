@@ -90,9 +90,9 @@ class Answer:
     @property
     def awaits_terminator(self) -> bool:
         """The engine has given every finish reason, and only the end of the stream is missing."""
-        return len(self.turns) >= self._expected and all(
-            choice in self._ending_batches or choice in self.reasons for choice in self.turns
-        )
+        if len(self.turns) < self._expected:
+            return False
+        return all(choice in self._ending_batches or choice in self.reasons for choice in self.turns)
 
     def switch(self, vocabulary: Vocabulary, sink: Callable[[Batch], None]) -> None:
         """The engine turns out to answer in another protocol than the path suggests."""
@@ -102,16 +102,17 @@ class Answer:
     def feed(self, pieces: Batch) -> None:
         piece = pieces[0]
         turn = self.turns.get(piece.choice)
-        if turn and len(pieces) == 1 and self._is_flowing and type(piece) is not Finish:
+        is_single = len(pieces) == 1 and type(piece) is not Finish
+        if turn and is_single and self._is_flowing:
             batch = turn.feed(piece)
             if not turn.needs_attention and self._sink:
                 self._sink(batch)
                 return
         else:
             batch = [mended for piece in pieces for mended in self._mend(piece)]
-        self._pass_or_hold(
-            batch, {piece.choice for piece in pieces if _says_more(piece)} if self._ending_batches else None
-        )
+        if self._ending_batches:
+            self._reopen({piece.choice for piece in pieces if _says_more(piece)})
+        self._pass_or_hold(batch)
 
     def fast_path_after(self, token: Token) -> FastPath | None:
         """Return what takes the text of further tokens like this one, for as long as nothing else is fed."""
@@ -124,10 +125,11 @@ class Answer:
 
     def is_whole(self, *, may_lack_choices: bool) -> bool:
         """Tell whether a stream that has just ended, with no terminator, holds all of the answer."""
-        has_all = may_lack_choices or len(self.turns) >= self._expected
-        return (
-            bool(self.turns) and has_all and all(it in self._given or turn.has_ended for it, turn in self.turns.items())
-        )
+        if not self.turns:
+            return False
+        if len(self.turns) < self._expected and not may_lack_choices:
+            return False
+        return all(choice in self._given or turn.has_ended for choice, turn in self.turns.items())
 
     def finish(self, terminator: Event | None, reason: Reason | None = None) -> None:
         """Finish every choice, into `held`. `reason` is for those that the engine gave none."""
@@ -195,7 +197,8 @@ class Answer:
         for choice, turn in self.turns.items():
             if choice not in self.reasons:
                 self._take_back_finish(choice, is_fault=False)
-                self.held += filter(None, [turn.abandon()])
+                if released := turn.abandon():
+                    self.held.append(released)
 
     def _mend(self, piece: Piece) -> Batch:
         if piece.choice == NO_CHOICE:
@@ -216,28 +219,32 @@ class Answer:
             if getattr(piece, count) is not None:
                 setattr(usage, count, getattr(piece, count))
 
-    def _pass_or_hold(self, batch: Batch, talking: set[int] | None) -> None:
-        if talking:  # a choice that goes on was not finished; the others were
-            for choice in list(self._ending_batches):
-                if choice in talking:
-                    self._take_back_finish(choice, is_fault=True)
-                else:
-                    self._finish(choice, None)
+    def _reopen(self, talking: set[int]) -> None:
+        """A choice that goes on after its finish reason was not finished. The others were."""
+        if not talking:
+            return
+        for choice in list(self._ending_batches):
+            if choice in talking:
+                self._take_back_finish(choice, is_fault=True)
+            else:
+                self._finish(choice, None)
+
+    def _pass_or_hold(self, batch: Batch) -> None:
         is_usage = bool(batch) and type(batch[0]) is Usage
         for piece in batch.copy():
             if type(piece) is Finish:
                 self._note_finish(piece, batch)
-            elif type(piece) is CallStart:
-                self._holds_calls |= self._may_try_again and self._context.request.must_check(piece.name)
-        self.held += [batch] if batch else []
+            elif type(piece) is CallStart and self._must_check(piece):
+                self._holds_calls = True
+        if batch:
+            self.held.append(batch)
         has_failed_call = self._look_at_turns()
         if self._sink is None:
             return
-        if self._ending_batches or self._holds_calls or has_failed_call or is_usage:
+        may_be_replaced = self._holds_calls or has_failed_call
+        if self._ending_batches or is_usage or may_be_replaced:
             self._is_flowing = False
-            self._held_length += _BATCH_WEIGHT + sum(len(it.text) for it in batch if isinstance(it, Text | Arguments))
-            if self._held_length > self._context.profile.held_limit + _BATCH_WEIGHT * MAX_CHOICES:
-                raise too_much_held(self._context.profile.held_limit)
+            self._count_held(batch)
             return
         held = self.held
         self.held = []
@@ -247,17 +254,30 @@ class Answer:
             self._sink(batch)
         self._is_flowing = True
 
+    def _must_check(self, call: CallStart) -> bool:
+        return self._may_try_again and self._context.request.must_check(call.name)
+
+    def _count_held(self, batch: Batch) -> None:
+        limit = self._context.profile.held_limit
+        self._held_length += _BATCH_WEIGHT + sum(len(it.text) for it in batch if isinstance(it, Text | Arguments))
+        if self._held_length > limit + _BATCH_WEIGHT * MAX_CHOICES:
+            raise too_much_held(limit)
+
     def _look_at_turns(self) -> bool:
-        """Tell whether the answer so far ends in a failed call."""
+        """Tell whether the answer so far ends in a failed call that a second try may replace."""
         all_run_on = len(self.turns) >= self._expected
         has_failed_call = False
         for turn in self.turns.values():
             turn.needs_attention = False
-            all_run_on &= turn.runs_on
-            if self._may_try_again:
-                has_failed_call |= bool(turn.failed_calls) and not turn.has_calls
-                self.must_hang_up |= turn.repetition.is_looping and not (turn.has_content or turn.has_calls)
-        self.must_hang_up |= all_run_on and not self.awaits_terminator
+            all_run_on = all_run_on and turn.runs_on
+            if not self._may_try_again or turn.has_calls:
+                continue
+            if turn.failed_calls:
+                has_failed_call = True
+            if turn.is_looping and not turn.has_content:
+                self.must_hang_up = True
+        if all_run_on and not self.awaits_terminator:
+            self.must_hang_up = True
         return has_failed_call
 
     def _note_finish(self, finish: Finish, batch: Batch) -> None:
@@ -283,28 +303,37 @@ class Answer:
     def _finish(self, choice: int, otherwise: Reason | None) -> None:
         if choice in self.reasons:
             return
-        given = self._given.get(choice) or (Finish(otherwise) if otherwise else None)
+        given = self._given.get(choice)
+        if given is None and otherwise:
+            given = Finish(otherwise)
         released, reason = self.turns[choice].finish(given)
         self.reasons[choice] = reason
         batch = self._ending_batches.pop(choice, None)
         if batch is None or given is None:
             finish = Finish(reason, given.word if given else None, choice)
             batch = [finish]
-            last = next((at for at in range(len(self.held), 0, -1) if self.held[at - 1][0].choice != NO_CHOICE), 0)
-            self.held.insert(last, batch)
+            self.held.insert(self._end_of_choices(), batch)
         else:
             finish = given
             given.reason = reason
         self._put_before(finish, batch, released)
         self._name_reason(finish, reason, is_ours=otherwise is not None)
 
+    def _end_of_choices(self) -> int:
+        """Return the place in `held` from which on no batch is a choice's, as the usage is not."""
+        place = len(self.held)
+        while place and self.held[place - 1][0].choice == NO_CHOICE:
+            place -= 1
+        return place
+
     def _name_reason(self, finish: Finish, reason: Reason, *, is_ours: bool) -> None:
-        words, other_endings = self._vocabulary
-        if finish.word == words[reason] or finish.word in other_endings:
-            finish.verbatim &= finish.event is not None
-        elif self._context.allows(Repair.FINISH) or is_ours or self.turns[finish.choice].has_ended:
+        vocabulary = self._vocabulary
+        may_mend = self._context.allows(Repair.FINISH)
+        if finish.word == vocabulary.finish_words[reason] or finish.word in vocabulary.other_endings:
+            finish.verbatim = finish.verbatim and finish.event is not None
+        elif may_mend or is_ours or self.turns[finish.choice].has_ended:
             finish.verbatim = False
-            if self._context.allows(Repair.FINISH) and not is_ours:
+            if may_mend and not is_ours:
                 self._context.count(Repair.FINISH)
         else:
             finish.verbatim = finish.event is not None or finish.word is None
@@ -315,9 +344,9 @@ def _place(item: object, items: Sequence[object]) -> int:
 
 
 def _says_more(piece: Piece) -> bool:
-    return type(piece) is CallFragment or (
-        isinstance(piece, Text | Reasoning) and bool(piece.text) and not piece.restates
-    )
+    if isinstance(piece, Text | Reasoning):
+        return bool(piece.text) and not piece.restates
+    return type(piece) is CallFragment
 
 
 def _is_content(piece: Piece) -> bool:

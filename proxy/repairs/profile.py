@@ -32,9 +32,9 @@ class Dialect:
     def may_begin_unmarked(self) -> bool:
         """Plain words at the start of an answer may be reasoning, a header or a tool's name."""
         thinking = self.thinking
-        if thinking and (
-            thinking.wordy or thinking.prefilled != "never" or thinking.after_tool_result not in (None, "never")
-        ):
+        if thinking and (thinking.wordy or thinking.prefilled != "never"):
+            return True
+        if thinking and thinking.after_tool_result not in (None, "never"):
             return True
         return any(row.grammar == "messages" or (row.grammar == "named" and row.bare) for row in self.formats)
 
@@ -45,6 +45,8 @@ class Dialect:
 
 @dataclass(eq=False)
 class Profile:
+    """One model's dialect, and the rules and limits that hold for it."""
+
     dialect: Dialect = field(default_factory=Dialect)
     family: str | None = None
     off: frozenset[Repair] = frozenset()

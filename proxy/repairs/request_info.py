@@ -22,6 +22,8 @@ class ToolForm(NamedTuple):
 
 @dataclass(slots=True)
 class RequestInfo:
+    """What a request asks for, in no protocol's words."""
+
     model: str = ""
     stream: bool = True
     raw: bool = False  # a completion endpoint: the client wrote the template and reads the markup itself
@@ -68,7 +70,9 @@ class RequestInfo:
 
     def must_check(self, name: str) -> bool:
         """Tell whether a call to this tool could break the request's contract."""
-        return name in self.strict_tools or (name not in self.callable and (self.restricts_calls or self.must_call))
+        if name in self.strict_tools:
+            return True
+        return name not in self.callable and (self.restricts_calls or self.must_call)
 
     def mentions(self, text: str) -> bool:
         """Tell whether the user, system or tool text holds `text`. Few answers ask, so the body is read only then."""

@@ -22,6 +22,7 @@ from proxy.repairs.pieces import (
     Token,
 )
 from proxy.repairs.repetition import RepetitionWatch
+from proxy.repairs.request_info import RequestInfo
 from proxy.repairs.text.channels import Channels, FailedCall, FoundCall, Mode
 from proxy.repairs.text.lexicon import Purpose, lexicon_for
 from proxy.repairs.text.reader import TextReader
@@ -49,6 +50,31 @@ def _feed_plain_reasoning(reader: TextReader, repetition: RepetitionWatch, text:
     return free
 
 
+def _hand_on_event(cause: Token, pieces: list[Piece]) -> bool:
+    """Give its event to the first piece of its kind, unless one has it already. Tell whether one has it now."""
+    if cause.event is not None and any(piece.event is cause.event for piece in pieces):
+        return True
+    for piece in pieces:
+        if type(piece) is type(cause):
+            piece.event = cause.event
+            return True
+    return False
+
+
+def _purpose_of(request: RequestInfo) -> Purpose:
+    if request.raw:
+        return "raw"
+    return "json" if request.wants_json else "chat"
+
+
+def _echoed_prompt(request: RequestInfo, choice: int) -> str | None:
+    """Return None if the answer repeats no prompt, and nothing if that prompt is no text."""
+    if request.echo is None:
+        return None
+    prompt = choice // request.choices
+    return request.echo[prompt] if 0 <= prompt < len(request.echo) else ""
+
+
 class Turn:
     """Reads the text and orders the calls of one choice, and tells what the model has said."""
 
@@ -67,11 +93,8 @@ class Turn:
         self.other_items: list[JsonObject] = []  # the engine's last word on such output, where it gives one
         self.repetition = RepetitionWatch()
         self.calls = Calls(context, ids, self._out)
-        echo = None if request.echo is None else "".join(request.echo[choice // request.choices :][:1])
-        if request.raw:
-            self.content = self._reader("raw", echo)
-        else:
-            self.content = self._reader("json" if request.wants_json else "chat", echo)
+        self.content = self._reader(_purpose_of(request), _echoed_prompt(request, choice))
+        self._channels = self.content.channels
         self.thoughts: TextReader | None = None  # reads the engine's own reasoning field
 
     @property
@@ -89,12 +112,12 @@ class Turn:
 
     @property
     def has_content(self) -> bool:
-        return self.content.state.channels.spoke
+        return self._channels.has_content
 
     @property
     def failed_calls(self) -> list[FailedCall]:
         """The markup that the text ends in, which stands where calls do and is none."""
-        return self.content.state.channels.failed_calls
+        return self._channels.failed_calls
 
     @property
     def whole_calls(self) -> list[WholeCall]:
@@ -115,7 +138,7 @@ class Turn:
     @property
     def is_reasoning(self) -> bool:
         """Its content has opened a reasoning tag, and not closed it."""
-        return self.content.state.channels.mode is Mode.REASONING
+        return self._channels.mode is Mode.REASONING
 
     @property
     def written_content(self) -> str | None:
@@ -138,23 +161,20 @@ class Turn:
         if type(piece) is Reasoning:
             return self._read_text(piece, self.thoughts or self._begin_thoughts())
         if type(piece) is CallFragment:
-            if (fast_path := self.calls.fast_path_for(piece)) and (free := fast_path(piece.arguments)) is not None:
+            fast_path = self.calls.fast_path_for(piece)
+            free = fast_path(piece.arguments) if fast_path else None
+            if free is not None:
                 return [self.calls.release(piece, free)]
             self._pause()
             self._read_fragment(piece)
             return self._take(piece)
         if type(piece) is BlockStart:
-            if piece.block.kind in ("call", "other"):
-                self._pause()
-            self.has_other_output |= piece.block.kind == "other"
-            self._release_waiting(force=piece.block.kind != "text")
-            return [*self._take(), piece]
-        if type(piece) is BlockEnd or (type(piece) is Opaque and piece.block):
-            if type(piece) is BlockEnd and piece.body and piece.block.kind == "other" and not piece.block.parent:
-                self.other_items.append(piece.body)
-            self._waiting.append(piece)
-            self._release_waiting()
-            return self._take()
+            return self._start_block(piece)
+        if type(piece) is BlockEnd:
+            self._note_other_item(piece)
+            return self._put_behind_text(piece)
+        if type(piece) is Opaque and piece.block:
+            return self._put_behind_text(piece)
         return [piece]
 
     def fast_path_after(self, token: Token) -> FastPath | None:
@@ -173,26 +193,35 @@ class Turn:
         if not free or (type(token) is Text and self.content.reasons):
             emptied = Emptied(token.choice, token.event, token.block)
             return [emptied, Reasoning(free, token.choice)] if free else [emptied]
-        return [token if free == token.text else type(token)(free, token.choice, token.event, block=token.block)]
+        if free == token.text:
+            return [token]
+        return [type(token)(free, token.choice, token.event, block=token.block)]
 
     def finish(self, given: Finish | None) -> tuple[list[Piece], Reason]:
         """Release all that is held, and return it with the finish reason that fits."""
         for reader in self._readers():
             reader.settle()
-        state = self.content.state
-        reason = "stop" if self.has_ended else given and given.reason
-        at_limit = bool(given and given.at_limit and not self.has_ended)
+        reason = given.reason if given else None
+        at_limit = given is not None and given.at_limit
+        if self.has_ended:
+            reason = "stop"
+            at_limit = False
+        has_cut_call = self.content.state.cut_call
         self.ended_itself = (reason or self._context.profile.missing_finish) in ("stop", "tool_calls") and not at_limit
-        natural = self.ended_itself and not state.cut_call
-        self._close(natural=natural, may_be_cut=not natural and (reason is not None or at_limit or state.cut_call))
-        self.content.learn(natural=natural and not self.calls.count)
-        if reason == "content_filter":
-            return self._take(), reason
-        if state.cut_call or self.calls.incomplete or reason == "length":
-            return self._take(), "length"
-        if self.calls.count:
-            return self._take(), "tool_calls"
-        return self._take(), "stop" if natural else "length"
+        natural = self.ended_itself and not has_cut_call
+        has_sign_of_cut = reason is not None or at_limit or has_cut_call
+        self._close(natural=natural, may_be_cut=has_sign_of_cut and not natural)
+        self.content.learn(natural=natural and not self.has_calls)
+        return self._take(), self._fitting_reason(reason, natural=natural)
+
+    def _fitting_reason(self, given: Reason | None, *, natural: bool) -> Reason:
+        if given in ("content_filter", "length"):
+            return given
+        if self.content.state.cut_call or self.calls.incomplete:
+            return "length"
+        if self.has_calls:
+            return "tool_calls"
+        return "stop" if natural else "length"
 
     def abandon(self) -> list[Piece]:
         """Release all that is held, because the response broke off."""
@@ -223,25 +252,29 @@ class Turn:
         if not text:
             return [piece]
         if piece.restates and self.has_begun:
-            received = reader.received
-            text = text[len(received) :] if received is not None and text.startswith(received) else ""
+            text = reader.new_part_of(text)
         free = reader.feed_plain(text)
         if free is piece.text and piece.block is reader.block and not reader.reasons:
             return [piece]
         if free is None and self.thoughts is None and reader.feed_plain_opening(text):
             free = text
             self.needs_attention = True
-        if free is None or piece.block is not reader.block:
-            return self._read_closely(piece, reader, text if free is None else "", free or "")
+        if free is None:
+            return self._read_closely(piece, reader, unread=text)
+        if piece.block is not reader.block:
+            return self._read_closely(piece, reader, freed=free)
         if reader.reasons:
             self.repetition.feed(free)
-            self.needs_attention |= self.repetition.is_looping
+            if self.is_looping:
+                self.needs_attention = True
         return self.release(piece, free)
 
-    def _read_closely(self, piece: Text | Reasoning, reader: TextReader, text: str, freed: str) -> list[Piece]:
+    def _read_closely(
+        self, piece: Text | Reasoning, reader: TextReader, *, unread: str = "", freed: str = ""
+    ) -> list[Piece]:
         before: list[Piece] = []
         if reader is self.thoughts:
-            self.content.state.channels.decide(Mode.CONTENT)
+            self._channels.decide(Mode.CONTENT)
             self.content.read_closely()  # its next text ends this reasoning
         elif self.thoughts:
             self._leave_thoughts(for_good=not piece.text.isspace())
@@ -251,10 +284,29 @@ class Turn:
         reader.block = piece.block
         if freed:
             self._out.append(Reasoning(freed) if reader.reasons else Text(freed))
-        if text:
-            self._count_held(reader.feed(text))
+        if unread:
+            self._count_held(reader.feed(unread))
         self._release_waiting()
         return before + self._take(piece)
+
+    def _start_block(self, start: BlockStart) -> list[Piece]:
+        kind = start.block.kind
+        if kind in ("call", "other"):
+            self._pause()
+        if kind == "other":
+            self.has_other_output = True
+        self._release_waiting(force=kind != "text")
+        return [*self._take(), start]
+
+    def _note_other_item(self, end: BlockEnd) -> None:
+        is_item = end.block.kind == "other" and not end.block.parent
+        if is_item and end.body:
+            self.other_items.append(end.body)
+
+    def _put_behind_text(self, piece: BlockEnd | Opaque) -> list[Piece]:
+        self._waiting.append(piece)
+        self._release_waiting()
+        return self._take()
 
     def _read_fragment(self, fragment: CallFragment) -> None:
         if self._has_open_whole_call:
@@ -273,14 +325,14 @@ class Turn:
         self._leave_thoughts(for_good=True)
         if not self.content.is_in_markup:
             self.content.settle()
-            self.content.state.channels.decide(Mode.CONTENT)
-            self.content.state.channels.settle_doubtful()
+            self._channels.decide(Mode.CONTENT)
+            self._channels.settle_doubtful()
 
     def _leave_thoughts(self, *, for_good: bool) -> None:
         if self.thoughts:
             self.thoughts.settle()
             if for_good:
-                self.thoughts.state.channels.reject_doubtful()
+                self.thoughts.channels.reject_doubtful()
 
     def _release_waiting(self, *, force: bool = False) -> None:
         """`force` means that another block has begun, so a call with no arguments was not cut."""
@@ -291,9 +343,7 @@ class Turn:
             assert piece.block
             block = piece.block.parent or piece.block
             key = self._call_keys.get(block)
-            reader = {"text": self.content, "reasoning": self.thoughts}.get(block.kind)
-            must_wait = reader.holding if reader else key is not None and self.calls.is_blank(key)
-            if block in blocked or (must_wait and not force):
+            if block in blocked or (self._holds_back(block) and not force):
                 blocked.add(block)
                 self._waiting.append(piece)
                 continue
@@ -304,39 +354,48 @@ class Turn:
             for reader in self._readers():
                 reader.read_closely()
 
+    def _holds_back(self, block: Block) -> bool:
+        """Tell whether more may yet come out that belongs in this block."""
+        if block.kind == "text":
+            return self.content.holding
+        if block.kind == "reasoning" and self.thoughts:
+            return self.thoughts.holding
+        key = self._call_keys.get(block)
+        return key is not None and self.calls.is_blank(key)
+
     def _count_held(self, length: int) -> None:
         self._held_length = 0 if self._out else self._held_length + length
         if self._held_length > self._context.profile.held_limit:
             raise too_much_held(self._context.profile.held_limit)
 
-    def _take(self, cause: Text | Reasoning | CallFragment | None = None) -> list[Piece]:
-        """Return what has come out. The first piece that is of the kind of `cause` takes over its event."""
+    def _take(self, cause: Token | None = None) -> list[Piece]:
+        """Return what has come out, of which one piece stands for the event of `cause`."""
         pieces = self._out.copy()
         self.needs_attention = True
         if not (pieces or cause):
             return pieces
         self._out.clear()
-        heir = next((piece for piece in pieces if cause and piece.event is cause.event is not None), None)
         for piece in pieces:
             piece.choice = self._choice
-            if type(piece) is Text or type(piece) is Reasoning:
-                reader = self.content if type(piece) is Text else self.thoughts
-                piece.block = reader.block if reader else None
-                if heir is None and cause and type(piece) is type(cause):
-                    heir = piece
-                    piece.event = cause.event
-            if type(piece) is Reasoning:
+            if type(piece) is Text:
+                piece.block = self.content.block
+            elif type(piece) is Reasoning:
+                piece.block = self.thoughts.block if self.thoughts else None
                 self.repetition.feed(piece.text)
-        is_emptied = cause is not None and heir is None and (cause.event is not None or type(cause) is not CallFragment)
-        return [Emptied(self._choice, cause.event, cause.block), *pieces] if cause and is_emptied else pieces
+        if cause is None or _hand_on_event(cause, pieces):
+            return pieces
+        if isinstance(cause, CallFragment) and cause.event is None:
+            return pieces
+        # The event may carry logprobs or usage, so it is still written.
+        return [Emptied(self._choice, cause.event, cause.block), *pieces]
 
     def _close(self, *, natural: bool, may_be_cut: bool) -> None:
-        channels = self.content.state.channels
         if not (natural or self.content.state.cut_call):
-            channels.distrust_calls()
+            self._channels.distrust_calls()
         for reader in self._readers():
-            reader.state.channels.close(natural=natural, has_calls=bool(self.calls.count))
-        if natural and not (channels.spoke or self.calls.count) and self._context.request.wants_json:
+            reader.channels.close(natural=natural, has_calls=self.has_calls)
+        is_empty = not (self.has_content or self.has_calls)
+        if natural and is_empty and self._context.request.wants_json:
             self._take_json_from_reasoning()
         self.calls.close(may_be_cut=may_be_cut)
         if self._waiting:
@@ -344,7 +403,7 @@ class Turn:
 
     def _take_json_from_reasoning(self) -> None:
         """Some engines apply the schema from the first token on, and then take all that for reasoning."""
-        text = ((self.thoughts and self.thoughts.received) or "").strip()
+        text = (self.written_reasoning or "").strip()
         if text.startswith(("{", "[")) and codec.is_json(text) and self._context.allows(Repair.REQUESTED_JSON):
             self._context.count(Repair.REQUESTED_JSON)
-            self.content.state.channels.text(text)
+            self._channels.text(text)

@@ -22,6 +22,8 @@ _OWN_CONTEXT = re.compile(r"^\s*num_ctx\s+(\d{1,9})", re.M)
 
 
 class Ollama(KnownBackend):
+    """It is asked at `/api/chat`, with the size of context that each request needs."""
+
     name = "ollama"
     usual_port = 11434
     how_to_start = "Ollama (ollama.com; then `ollama pull qwen3`)"

@@ -18,7 +18,9 @@ def after_abort(client: ClientRequest, engine: EngineInfo, outcomes: Outcomes) -
         return known(None)
     is_first_abort = not any(_abort_of(earlier) for earlier in outcomes[:-1])
     abort = _abort_of(last)
-    if abort is None or not is_first_abort or last.answer.has_begun or not may_send_again(client, last):
+    if abort is None or not is_first_abort:
+        return known(None)
+    if last.answer.has_begun or not may_send_again(client, last):
         return known(None)
     return known(_around(abort, client, engine, last.adjustments.carried_on()))
 
@@ -73,7 +75,8 @@ def _around(abort: aborts.Abort, client: ClientRequest, engine: EngineInfo, base
         is_cut = info.raw and not abort.is_whole(streamed=True)
         return base._replace(extra_fields=aborts.NO_PARSER) if is_cut else None
     may_reason = client.profile.dialect.thinking is not None and info.thinking is not False
-    if info.raw or not (info.tools or abort.follows_parsed_text or may_reason):
+    may_have_parsed = info.tools or abort.follows_parsed_text or may_reason
+    if info.raw or not may_have_parsed:
         return None
     # What was parsed before the bad byte is not in the error's text, but a stream brings it as deltas.
     return base._replace(streams=True)

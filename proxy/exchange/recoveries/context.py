@@ -39,4 +39,5 @@ def _better_size(client: ClientRequest, engine: EngineInfo, outcomes: Outcomes) 
 
 def _would_not_load(outcome: Outcome, present: int) -> bool:
     has_grown = (outcome.request.context_size or 0) > present
-    return has_grown and outcome.status >= 500 and not (outcome.failure and says_parser_failed(outcome.failure))
+    has_answered = outcome.failure is not None and says_parser_failed(outcome.failure)
+    return has_grown and outcome.status >= 500 and not has_answered

@@ -65,9 +65,10 @@ def _exact_prefill(client: ClientRequest, engine: EngineInfo, died: Outcome) -> 
     """Return None where the model could not go on exactly as it would have."""
     info = client.info
     turn = died.answer.sole_turn
-    if turn is None or turn.has_native_calls or turn.has_other_output or info.choices * info.prompts > 1:
+    if turn is None or turn.has_native_calls or turn.has_other_output:
         return None
-    if info.wants_json or info.must_call or info.has_grammar or info.echo is not None:
+    is_constrained = info.wants_json or info.must_call or info.has_grammar
+    if is_constrained or info.choices * info.prompts > 1 or info.echo is not None:
         return None
     if client.api.is_raw and not client.form.has_chat_form:
         can_go_on = BACKENDS[engine.kind].can_count and client.form.continued(client.value, "") is not None

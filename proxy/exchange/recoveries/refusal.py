@@ -111,7 +111,9 @@ def _calls_for_blind_steps(client: ClientRequest, engine: EngineInfo, last: Outc
     """A hosted engine's errors are well made, and its refusal stands."""
     failure = last.failure
     assert failure
-    if not (is_refusal(last) and engine.is_local and client.has_chat_form) or _may_have_run_tools(client, last):
+    if not (is_refusal(last) and engine.is_local and client.has_chat_form):
+        return False
+    if _may_have_run_tools(client, last):
         return False
     if failure.status == 404 and not BACKENDS[engine.kind].refuses_with_404:
         return False

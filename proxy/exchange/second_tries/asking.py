@@ -33,7 +33,10 @@ def after_useless_turn(client: ClientRequest, engine: EngineInfo, tries: Sequenc
     fault = first.fault
     if fault is None or not client.context.allows(fault.repair) or not may_send_again(client, first.outcome):
         return None
-    if len(tries) > _most_tries(client, fault) or ((cure := cure_in(client, tries)) and cure.is_whole):
+    if len(tries) > _most_tries(client, fault):
+        return None
+    cure = cure_in(client, tries)
+    if cure and cure.is_whole:
         return None
     base = last.outcome.adjustments.for_new_try()
     if last is not first and not _may_go_on_after(last):
@@ -52,9 +55,8 @@ def after_useless_turn(client: ClientRequest, engine: EngineInfo, tries: Sequenc
         return adjustments
     constraint = yield from backend.constraint(schema, was_ignored=last is not first)
     if fault.kind is not Kind.WRONG_JSON:
-        constraint = constraint | {
-            "tool_choice": "none"
-        }  # the call comes as JSON text, which the engine must not parse
+        # The call comes as JSON text, which the engine must not parse.
+        constraint = constraint | {"tool_choice": "none"}
     return adjustments._replace(constraint=constraint)
 
 
@@ -95,7 +97,8 @@ def _without_words(client: ClientRequest, engine: EngineInfo, last: Try, base: A
 
 def _after_reasoning(client: ClientRequest, engine: EngineInfo, turn: Turn | None) -> Prefill | None:
     """Return the turn's reasoning, closed, for the model to go on from."""
-    if turn is None or turn.has_content or engine.continuation == "none" or not client.has_chat_form:
+    can_go_on = engine.continuation != "none" and client.has_chat_form
+    if turn is None or turn.has_content or not can_go_on:
         return None
     tags = reasoning_tags(client)
     if reasoning := turn.written_reasoning:

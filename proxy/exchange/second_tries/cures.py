@@ -130,7 +130,8 @@ def _whatever_was_missing(client: ClientRequest, first: Try, second: Try) -> Rep
         return None  # the client has the beginning of another text
     if not (acts or text.strip()):
         return None
-    text = "" if (acts and has_spoken) or not text.strip() else text
+    if (acts and has_spoken) or not text.strip():
+        text = ""
     return Replacement(drops_failed_calls=True, text=text, calls=turn.whole_calls, items=items)
 
 

@@ -63,11 +63,13 @@ def fault_in_turn(outcome: Outcome) -> Fault | None:
     if turn.has_calls:
         return _fault_in_calls(turn, request)
     acts = failed_acts(turn, request)
-    if request.must_call and not has_other_output and not (acts and all(it.name in request.callable for it in acts)):
+    meant_a_call = bool(acts) and all(act.name in request.callable for act in acts)
+    if request.must_call and not (has_other_output or meant_a_call):
         return Fault(Kind.NO_CALL, acts)
     if turn.failed_calls:
         return Fault(Kind.FAILED_CALLS, acts) if acts else Fault(Kind.NOTHING)
-    if request.wants_json and not (request.stream or request.continues or has_other_output):
+    is_whole_text = not (request.stream or request.continues or has_other_output)
+    if request.wants_json and is_whole_text:
         return _fault_in_json(outcome.answer, request)
     if is_empty and not (request.continues or request.has_stop_sequences):
         return Fault(Kind.NOTHING)
@@ -83,7 +85,8 @@ def fault_in_failure(outcome: Outcome, *, is_local: bool) -> Fault | None:
         return None
     if says_parser_failed(failure):
         return Fault(Kind.ENGINE_FAILED)
-    if not is_local or failure.status not in _FAILING_STATUSES or overflow_in(failure) or has_died(outcome):
+    has_known_cause = overflow_in(failure) or has_died(outcome)
+    if has_known_cause or not is_local or failure.status not in _FAILING_STATUSES:
         return None
     return Fault(Kind.ENGINE_ERROR)
 

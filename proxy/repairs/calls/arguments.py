@@ -35,6 +35,8 @@ def type_fitter(context: Context, name: str) -> TypeFitter | None:
 
 
 class ArgumentStream:
+    """Takes the fragments of one call's arguments, and returns what is free to go."""
+
     def __init__(self, context: Context, name: str) -> None:
         self._context = context
         self._mends = context.allows(Repair.ARGUMENTS)
@@ -64,7 +66,9 @@ class ArgumentStream:
 
     def feed_plain(self, text: str) -> str | None:
         """Take text that only goes on in a string, and needs no repair."""
-        if self._held or text.startswith("{") or is_damaged(text) or not self._scanner.passes(text):
+        if self._held or text.startswith("{"):  # it may be a re-send
+            return None
+        if is_damaged(text) or not self._scanner.passes(text):
             return None
         if self._fitter and not self._fitter.in_free_string:
             return None
@@ -83,22 +87,26 @@ class ArgumentStream:
         return self._scan(text)
 
     def close(self) -> Closing:
+        sent = ""
+        if self._held and not self._scanner.closed:
+            sent = self._scan(self._best_reading(self._take_held()))
+        surplus = "".join(self._take_held())
+        closing = self._judge_surplus(surplus) if self._scanner.closed else Closing(surplus)
+        sent += self._send(self._scanner.flush())
+        rest = closing.rest
+        if self._fitter:
+            rest = self._fitter.flush() + rest
+        self._sent.append(rest)
+        return Closing(sent + rest, closing.further_calls)
+
+    def _take_held(self) -> list[str]:
         held = self._held
         self._held = []
-        sent = ""
-        if not self._scanner.closed and held:
-            sent = self._scan(self._best_reading(held))
-            held = self._held
-            self._held = []
-        surplus = "".join(held)
-        rest, further_calls = self._judge_surplus(surplus) if self._scanner.closed else Closing(surplus)
-        sent += self._send(self._scanner.flush())
-        rest = (self._fitter.flush() if self._fitter else "") + rest
-        self._sent.append(rest)
-        return Closing(sent + rest, further_calls)
+        return held
 
     def _send(self, text: str) -> str:
-        text = self._fitter.feed(text) if self._fitter else text
+        if self._fitter:
+            text = self._fitter.feed(text)
         self._sent.append(text)
         return text
 
@@ -108,12 +116,16 @@ class ArgumentStream:
         if self._scanner.broken:
             return True
         if not self._scanner.begun:
-            start = text.strip()
-            is_placeholder = start == "{}" and self._expects_parameters
-            return bool(start) and (start[0] != "{" or is_placeholder or _DOUBLED_BRACE.match(start) is not None)
+            return self._is_doubtful_start(text.strip())
         if self._scanned_length == 1 and text.lstrip().startswith("{"):
             return True
         return len(text) >= self._scanned_length and text.startswith("".join(self._scanned))
+
+    def _is_doubtful_start(self, start: str) -> bool:
+        if not start.startswith("{"):
+            return bool(start)
+        is_placeholder = start == "{}" and self._expects_parameters
+        return is_placeholder or _DOUBLED_BRACE.match(start) is not None
 
     def _scan(self, text: str) -> str:
         scanner = self._scanner
@@ -137,18 +149,20 @@ class ArgumentStream:
         joined = scanned + plain
         if _mended_object(joined) is not None:
             return plain
-        resent = scanned
-        for fragment in held:
-            resent = fragment if fragment.startswith(resent) or resent == "{}" else resent + fragment
+        resent = _without_resends(scanned, held)
         whole = joined.strip()
         unwrapped = whole[_skip(_LEADING_DEBRIS, whole) :]
         after_placeholder = whole[2:] if whole.startswith("{}") and not scanned else None
         for reading in (resent, decode_twice_encoded(whole), unwrapped, after_placeholder):
-            if reading and reading != joined and reading.startswith(scanned.strip()) and _starts_with_object(reading):
-                return self._take_reading(reading[len(scanned if reading is resent else scanned.strip()) :])
+            if not reading or reading == joined:
+                continue
+            if reading.startswith(scanned.strip()) and _starts_with_object(reading):
+                gone_out = scanned if reading is resent else scanned.strip()
+                return self._take_reading(reading[len(gone_out) :])
         if (rest := _sloppy_rest(scanned, whole)) is not None:
             return self._take_reading(rest)
-        self._scanner.broken |= not whole.startswith("{")
+        if not whole.startswith("{"):
+            self._scanner.broken = True
         return plain
 
     def _take_reading(self, rest: str) -> str:
@@ -160,9 +174,9 @@ class ArgumentStream:
         if not surplus.strip():
             return Closing(surplus)
         own = _mended_object("".join(self._scanned))
-        at = 0
         further: list[str] = []
-        while (at := _skip(_DEBRIS, surplus, at + surplus.startswith(",", at))) < len(surplus):
+        at = _next_object(surplus, 0)
+        while at < len(surplus):
             scanner = JsonScanner()
             parts = []
             while at < len(surplus) and not (scanner.closed or scanner.broken):
@@ -174,8 +188,26 @@ class ArgumentStream:
                 return Closing(surplus)
             if value and value != own:
                 further.append("".join(parts))
+            at = _next_object(surplus, at)
         self._context.count(Repair.ARGUMENTS)
         return Closing("", tuple(further))
+
+
+def _without_resends(scanned: str, fragments: list[str]) -> str:
+    """A fragment replaces a placeholder, and all that it repeats from the start."""
+    text = scanned
+    for fragment in fragments:
+        if fragment.startswith(text) or text == "{}":
+            text = fragment
+        else:
+            text += fragment
+    return text
+
+
+def _next_object(surplus: str, at: int) -> int:
+    if surplus.startswith(",", at):
+        at += 1
+    return _skip(_DEBRIS, surplus, at)
 
 
 def _sloppy_rest(scanned: str, whole: str) -> str | None:

@@ -4,18 +4,19 @@ Held: a call until its name is known, and until it ends if it may repeat one of 
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from proxy.models.grammars.parse import ParsedCall
 from proxy.models.grammars.section import parse_call_in_name
 from proxy.models.schema import IdStyle
 from proxy.repairs.calls.arguments import ArgumentStream, type_fitter
 from proxy.repairs.calls.ids import CallIds
+from proxy.repairs.calls.native import NativeCall, NativeCalls
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
 from proxy.repairs.pieces import Arguments, CallEnd, CallFragment, CallStart, FastPath, Piece, Text
 from proxy.wire import codec
-from proxy.wire.utf8 import CharacterJoiner, is_damaged, replace_surrogates
+from proxy.wire.utf8 import is_damaged
 
 
 @dataclass(frozen=True)
@@ -33,26 +34,9 @@ class WholeCall:
         return self.name, _identity(self.arguments)
 
 
-@dataclass(slots=True, eq=False)
-class _NativeCall:
-    first: CallFragment
-    name: str
-    engine_id: str
-    id: str = ""  # as the client knows it
-    index: int | None = None  # ours, once the client knows of the call
-    stream: ArgumentStream | None = None
-    in_name: ParsedCall | None = None  # the engine's parser took the whole call for its name
-    unsent: list[str] = field(default_factory=list)
-    custom_input: list[str] = field(default_factory=list)
-    joiner: CharacterJoiner = field(default_factory=CharacterJoiner)
-    ended: bool = False
-
-    @property
-    def has_whole_arguments(self) -> bool:
-        return self.ended or (self.stream is not None and self.stream.closed)
-
-
 class Calls:
+    """Turns fragments and parsed markup into the pieces of calls, which it adds to `out`."""
+
     def __init__(self, context: Context, ids: CallIds, out: list[Piece]) -> None:
         self.count = 0
         self.incomplete = False
@@ -63,24 +47,23 @@ class Calls:
         self._ids = ids
         self._style = context.profile.dialect.ids
         self._out = out
-        self._native: list[_NativeCall] = []
+        self._native = NativeCalls(context)
         self._native_names: set[str] = set()
-        self._by_key: dict[int | None, _NativeCall] = {}
-        self._by_id: dict[str, _NativeCall] = {}
         self._from_markup: dict[str, Counter[bytes]] = {}
         self._deferred: list[tuple[ParsedCall, IdStyle]] = []
 
     @property
     def has_native(self) -> bool:
-        return bool(self._native)
+        return self._native.last is not None
 
     @property
     def in_progress(self) -> bool:
-        return bool(self._native) and not self._native[-1].has_whole_arguments
+        last = self._native.last
+        return last is not None and not last.has_whole_arguments
 
     def fast_path_for(self, fragment: CallFragment) -> FastPath | None:
         """Return what takes the text of a fragment that only goes on with a call."""
-        call = self._by_key.get(fragment.key)
+        call = self._native.by_key.get(fragment.key)
         if call is None or call.index is None:
             return None
         if fragment.id or fragment.name or type(fragment.arguments) is not str:
@@ -90,7 +73,7 @@ class Calls:
         return call.stream.feed_plain
 
     def release(self, fragment: CallFragment, free: str) -> Arguments:
-        index = self._by_key[fragment.key].index
+        index = self._native.by_key[fragment.key].index
         assert index is not None
         is_verbatim = fragment.verbatim and index == fragment.key
         return Arguments(
@@ -104,46 +87,39 @@ class Calls:
         )
 
     def feed(self, fragment: CallFragment) -> None:
-        call = self._owner(fragment)
-        if call is None:
-            call = _NativeCall(fragment, fragment.name, fragment.id)
-            self._native.append(call)
-            self._by_id[fragment.id] = call
-        elif fragment.name or fragment.id:
+        call = self._native.call_for(fragment)
+        if fragment is not call.first and (fragment.name or fragment.id):
             self._count()
             if call.stream is None:
-                call.engine_id = call.engine_id or fragment.id
-                call.name = fragment.name if fragment.name.startswith(call.name) else call.name + fragment.name
-        if fragment.key is not None:
-            self._by_key[fragment.key] = call
+                call.take_header(fragment)
         text = self._text_of(fragment, call)
-        awaits_start = call.stream is None and bool(call.name)
-        if awaits_start and (text or fragment.is_custom or self._is_whole_name(call.name)):
+        has_arguments = bool(text) or fragment.is_custom
+        if call.stream is None and self._has_whole_name(call, has_arguments=has_arguments):
             self._begin(call)
-            text = "".join(call.unsent) + text
-            call.unsent = []
+            text = call.take_unsent() + text
         if call.stream is None:
             call.unsent.append(text)
         elif call.first.is_custom:
             call.custom_input.append(text)
-            self._send(call, text, fragment)
+            self._send_in_event(call, text, fragment)
         else:
-            self._send(call, call.stream.feed(text), fragment)
+            self._send_in_event(call, call.stream.feed(text), fragment)
         is_renumbered = call.index is not None and call.index != fragment.key
         is_numbered_by_engine = fragment.event and not (fragment.block or fragment.begins)
         if is_renumbered and is_numbered_by_engine:
             self._count()
 
     def is_blank(self, key: int) -> bool:
-        call = self._by_key.get(key)
-        return call is not None and not call.ended and (call.stream.is_blank if call.stream else not any(call.unsent))
+        call = self._native.by_key.get(key)
+        return call is not None and call.is_blank
 
     def end(self, key: int) -> None:
-        if call := self._by_key.get(key):
+        if call := self._native.by_key.get(key):
             self._end(call, may_be_cut=False)
 
     def end_last(self, *, may_be_cut: bool) -> None:
-        self._end(self._native[-1], may_be_cut=may_be_cut)
+        assert self._native.last
+        self._end(self._native.last, may_be_cut=may_be_cut)
 
     def from_markup(self, call: ParsedCall, style: IdStyle) -> None:
         if call.name in self._native_names:
@@ -155,48 +131,29 @@ class Calls:
 
     def close(self, *, may_be_cut: bool) -> None:
         for call in self._native:
-            self._end(call, may_be_cut=may_be_cut and call is self._native[-1])
+            self._end(call, may_be_cut=may_be_cut and call is self._native.last)
         self.delivered.sort(key=lambda call: call.index)
         if self._deferred:
-            sent = Counter((c.name, _identity(c.stream.text)) for c in self._native if c.stream and c.index is not None)
-            for found, style in self._deferred:
-                identity = found.name, _identity(self._fitted(found))
-                sent[identity] -= 1
-                if sent[identity] < 0:
-                    self._deliver(found, style)
-            self._deferred = []
+            self._deliver_deferred()
+
+    def _deliver_deferred(self) -> None:
+        """Deliver the markup that turned out to repeat no native call."""
+        sent: Counter[tuple[str, bytes]] = Counter()
+        for call in self._native:
+            if call.stream and call.index is not None:
+                sent[call.name, _identity(call.stream.text)] += 1
+        for found, style in self._deferred:
+            identity = found.name, _identity(self._fitted(found))
+            sent[identity] -= 1
+            if sent[identity] < 0:
+                self._deliver(found, style)
+        self._deferred = []
 
     def _count(self) -> None:
         if self._mends:
             self._context.count(Repair.TOOL_CALLS)
 
-    def _owner(self, fragment: CallFragment) -> _NativeCall | None:
-        """Return the call that the fragment continues, however the engine numbers them."""
-        if fragment.begins or not self._native:
-            return None
-        keyed = None if fragment.key is None else self._by_key.get(fragment.key)
-        if fragment.key is not None and not self._mends:
-            return keyed
-        call = keyed or (fragment.id and self._by_id.get(fragment.id)) or self._native[-1]
-        if keyed and fragment.id and fragment.id != keyed.engine_id:
-            call = self._by_id.get(fragment.id, keyed)
-        has_new_id = bool(fragment.id and call.engine_id and fragment.id != call.engine_id)
-        has_new_key = fragment.key is not None and keyed is None
-        if call.ended:
-            return None
-        if not fragment.name:
-            return None if has_new_id and (has_new_key or call.has_whole_arguments) else call
-        if call.stream is None:
-            return None if call.name and (has_new_id or has_new_key) else call
-        if fragment.name != call.first.name and self._clean(fragment.name) != call.name:
-            return None
-        if call.has_whole_arguments:
-            return None if has_new_id or has_new_key else call
-        if has_new_key and (has_new_id or not (fragment.id and fragment.arguments)):
-            return None
-        return None if has_new_id and call.stream.empty and not fragment.arguments else call
-
-    def _text_of(self, fragment: CallFragment, call: _NativeCall) -> str:
+    def _text_of(self, fragment: CallFragment, call: NativeCall) -> str:
         text = fragment.arguments
         context = self._context
         if not isinstance(text, str):
@@ -208,26 +165,28 @@ class Calls:
             return call.joiner.feed(text)
         return text
 
-    def _is_whole_name(self, name: str) -> bool:
+    def _has_whole_name(self, call: NativeCall, *, has_arguments: bool) -> bool:
+        """A name may come in parts, so the beginning of an offered one waits for more."""
         tools = self._request.tools
-        return name in tools or not self._mends or not any(tool.startswith(name) for tool in tools)
+        if not call.name:
+            return False
+        if has_arguments or call.name in tools or not self._mends:
+            return True
+        return not any(tool.startswith(call.name) for tool in tools)
 
-    def _clean(self, name: str) -> str:
-        return replace_surrogates(self._request.offered_name(name)) if self._mends else name
-
-    def _begin(self, call: _NativeCall) -> None:
+    def _begin(self, call: NativeCall) -> None:
         if self._mends and "<" in call.name:
             dialect = self._context.profile.dialect
-            call.in_name = parse_call_in_name(
-                call.name, (*dialect.formats, *dialect.other_formats), self._request.tools
-            )
-        name = call.in_name.name if call.in_name else self._clean(call.name)
+            formats = (*dialect.formats, *dialect.other_formats)
+            call.in_name = parse_call_in_name(call.name, formats, self._request.tools)
+        name = call.in_name.name if call.in_name else self._native.offered_name(call.name)
         if name != call.name:
             self._count()
         call.name = name
         call.stream = ArgumentStream(self._context, name)
         self._native_names.add(name)
-        if not (call.in_name or any(self._from_markup.get(name, {}).values())):
+        may_repeat_markup = any(self._from_markup.get(name, {}).values())
+        if not (call.in_name or may_repeat_markup):
             self._announce(call)
 
     def _is_one_too_many(self) -> bool:
@@ -236,7 +195,7 @@ class Calls:
         self._context.count(Repair.PARALLEL_CALLS)
         return True
 
-    def _announce(self, call: _NativeCall) -> None:
+    def _announce(self, call: NativeCall) -> None:
         if self._is_one_too_many():
             return
         call_id = call.engine_id
@@ -251,27 +210,29 @@ class Calls:
         self.count += 1
         self._out.append(CallStart(call.index, call_id, call.name, first.source, first.block))
 
-    def _send(self, call: _NativeCall, text: str, fragment: CallFragment | None = None) -> None:
+    def _send(self, call: NativeCall, text: str) -> None:
         if call.index is None:
             call.unsent.append(text)
-        elif fragment and (text or not fragment.arguments or not fragment.block):
-            self._out.append(
-                Arguments(call.index, text, 0, fragment.event, source=fragment.source, block=fragment.block)
-            )
         elif text:
             self._out.append(Arguments(call.index, text))
 
-    def _end(self, call: _NativeCall, *, may_be_cut: bool) -> None:
+    def _send_in_event(self, call: NativeCall, text: str, fragment: CallFragment) -> None:
+        is_all_held = bool(fragment.arguments) and not text
+        if call.index is None:
+            call.unsent.append(text)
+        elif not (is_all_held and fragment.block):
+            piece = Arguments(call.index, text, event=fragment.event, source=fragment.source, block=fragment.block)
+            self._out.append(piece)
+
+    def _end(self, call: NativeCall, *, may_be_cut: bool) -> None:
         if call.ended:
             return
         call.ended = True
         unsent = call.joiner.flush()
         if call.stream is None:
-            unsent = "".join(call.unsent) + unsent
-            call.unsent = []
+            unsent = call.take_unsent() + unsent
             if not call.name:
-                self._context.count(Repair.TOOL_CALLS)
-                self._out += [Text(unsent)] if unsent else []  # no client can take a call without a name
+                self._keep_as_text(unsent)
                 return
             self._begin(call)
         assert call.stream
@@ -285,18 +246,27 @@ class Calls:
             self._announce(call)
             self._send(call, arguments)
         if call.index is not None:
-            if call.first.is_custom:
-                arguments = "".join(call.custom_input)
-            elif call.first.empty_is_object and not arguments.strip():
-                arguments = "{}"
-            elif not codec.is_json(arguments):
-                self.incomplete = True
-            self.delivered.append(WholeCall(call.index, call.id, call.name, arguments, call.first.is_custom))
-            self._out.append(CallEnd(call.index))
+            self._note_end(call, call.index, arguments)
         for arguments in further_calls:
             self._deliver(ParsedCall(call.name, arguments), self._style)
 
-    def _with_arguments_in_name(self, call: _NativeCall) -> str:
+    def _keep_as_text(self, arguments: str) -> None:
+        """No client can take a call without a name."""
+        self._context.count(Repair.TOOL_CALLS)
+        if arguments:
+            self._out.append(Text(arguments))
+
+    def _note_end(self, call: NativeCall, index: int, arguments: str) -> None:
+        if call.first.is_custom:
+            arguments = "".join(call.custom_input)
+        elif call.first.empty_is_object and not arguments.strip():
+            arguments = "{}"
+        elif not codec.is_json(arguments):
+            self.incomplete = True
+        self.delivered.append(WholeCall(index, call.id, call.name, arguments, is_custom=call.first.is_custom))
+        self._out.append(CallEnd(index))
+
+    def _with_arguments_in_name(self, call: NativeCall) -> str:
         assert call.stream and call.in_name
         own = codec.object_in(call.stream.text.strip() or "{}")
         found = codec.object_in(call.in_name.arguments) or {}
@@ -305,7 +275,7 @@ class Calls:
             return call.stream.text
         return codec.dumps_text(found | own)
 
-    def _implied_arguments(self, call: _NativeCall, *, may_be_cut: bool) -> str:
+    def _implied_arguments(self, call: NativeCall, *, may_be_cut: bool) -> str:
         assert call.stream
         if may_be_cut or call.first.empty_is_object or not call.stream.is_blank:
             return ""

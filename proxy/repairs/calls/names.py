@@ -18,15 +18,13 @@ def nearest_name(name: str, offered: Iterable[str], short_names: Mapping[str, st
     if len(name) > _LONGEST:
         return name
     own = list(_spellings(_NOISE.sub("", name)))
-    names = list(offered)
-    spelled = {tool: [*_spellings(tool), *_spellings(short_names.get(tool, ""))] for tool in names}
-    for fits in (
-        lambda tool: spelled[tool][0] == own[0],
-        lambda tool: spelled[tool][0] in own or own[0] in spelled[tool],
-    ):
-        if own[0] and (found := list(filter(fits, names))):
-            return found[0] if len(found) == 1 else name
-    return name
+    if not own[0]:
+        return name
+    spelled = {tool: [*_spellings(tool), *_spellings(short_names.get(tool, ""))] for tool in offered}
+    equal = [tool for tool, its in spelled.items() if its[0] == own[0]]
+    equal_but_for_prefix = [tool for tool, its in spelled.items() if its[0] in own or own[0] in its]
+    found = equal or equal_but_for_prefix
+    return found[0] if len(found) == 1 else name
 
 
 def _spellings(name: str) -> Iterator[str]:

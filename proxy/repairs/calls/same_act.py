@@ -44,7 +44,9 @@ def is_same_tool(written: str, offered: str) -> bool:
     new = _words(offered)
     if written == offered:
         return True
-    if old and (old == new or (len(old) == 2 and old == new[::-1])):
+    if old and old == new:
+        return True
+    if len(old) == 2 and old == new[::-1]:
         return True
     row = _ROW_OF.get(" ".join(old))
     return row is not None and row == _ROW_OF.get(" ".join(new))
@@ -109,10 +111,13 @@ def _heir(key: str, value: Any, new: JsonObject, added: list[str]) -> str | None
 
 def _is_same_value(old: Any, new: Any) -> bool:
     """Markup for an unknown tool had no schema to give its values their types."""
-    if isinstance(old, str) != isinstance(new, str):
-        text, value = (old, new) if isinstance(old, str) else (new, old)
-        return codec.is_json(text) and is_equal(codec.loads_text(text), value)
-    return is_equal(old, new)
+    if isinstance(old, str) == isinstance(new, str):
+        return is_equal(old, new)
+    return _spells(old, new) if isinstance(old, str) else _spells(new, old)
+
+
+def _spells(text: str, value: Any) -> bool:
+    return codec.is_json(text) and is_equal(codec.loads_text(text), value)
 
 
 def _says_the_same(first: Act, arguments: JsonObject, schema: JsonObject) -> bool:
@@ -133,9 +138,10 @@ def _says_the_same(first: Act, arguments: JsonObject, schema: JsonObject) -> boo
             continue
         is_constant = value is None or isinstance(value, bool)
         rest = _struck_out(_SCALAR_SPELLINGS[value] if is_constant else re.escape(codec.dumps_text(value)), text)
-        if rest is None and key not in required:
+        if rest is not None:
+            text = rest
+        elif key not in required:
             return False
-        text = text if rest is None else rest
     if any(key not in first.text and key not in required for key in arguments):
         return False
     left_over = _STRUCTURE.sub(" ", text).split()
@@ -178,7 +184,10 @@ def _plain(text: str) -> str:
 def _after_name(text: str, name: str) -> str:
     """Leave out the call's header, unless the arguments come before the name."""
     found = re.search(rf"(?<![^\W_]){re.escape(name)}(?!\w)", text)
-    if found is None or text.count("{", 0, found.start()) > 1 or "{" in text[: found.start()].rpartition("name")[2]:
+    if found is None:
+        return text
+    before = text[: found.start()]
+    if before.count("{") > 1 or "{" in before.rpartition("name")[2]:
         return text
     header = _AFTER_NAME.match(text, found.end())
     assert header

@@ -5,6 +5,7 @@ it may be a wrapper such as `arguments`; and all that such a wrapper holds. All 
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -20,10 +21,11 @@ _STRING_RUN = re.compile(r'(?:[^"\\]++|\\.)*+', re.S)
 _SCALAR_RUN = re.compile(r"[\w.+\-]*")
 _PADDING = re.compile(r"[\s:]*")
 _WRAPPED = re.compile(r'[^"]*"\s*:\s*(.*)\}\s*', re.S)
+_QUOTED = re.compile(r"""(["']).*\1""", re.S)
 _FIRST_KEY = re.compile(r'\s*\{\s*"')
 
 
-class _Reading(Enum):
+class _Within(Enum):
     STRUCTURE = auto()
     KEY = auto()
     STRING = auto()
@@ -37,14 +39,23 @@ class _Container:
     is_object: bool
     key: str | None = None  # whose value comes next
 
+    @property
+    def awaits_key(self) -> bool:
+        return self.is_object and self.key is None
+
+    def next_shape(self) -> Shape:
+        return self.shape.member(self.key or "") if self.is_object else self.shape.item()
+
 
 class TypeFitter:
+    """Follows the JSON text of one call's arguments through the tool's schema."""
+
     def __init__(self, context: Context, name: str, schema: JsonObject) -> None:
         self._context = context
         self._root = Shape(schema)
         self._wrappers = [word for word in (*_WRAPPERS, name) if word not in self._root.keys()]  # noqa: SIM118
         self._containers: list[_Container] = []
-        self._reading = _Reading.STRUCTURE
+        self._within = _Within.STRUCTURE
         self._shape = self._root  # of the value that is being read
         self._key: list[str] = []
         self._held: list[str] | None = None
@@ -54,17 +65,17 @@ class TypeFitter:
     @property
     def in_free_string(self) -> bool:
         """Text that does not end the string would come out unchanged, so it need not be fed."""
-        return self._reading is _Reading.STRING and self._held is None and not self._is_escaped
+        return self._within is _Within.STRING and self._held is None and not self._is_escaped
 
     def feed(self, text: str) -> str:
         at = 0
         while at < len(text):
-            match self._reading:
-                case _Reading.STRUCTURE:
+            match self._within:
+                case _Within.STRUCTURE:
                     at = self._read_structure(text, at)
-                case _Reading.SCALAR:
+                case _Within.SCALAR:
                     at = self._read_scalar(text, at)
-                case _Reading.WRAPPER:
+                case _Within.WRAPPER:
                     at = self._put(text, at, len(text))
                 case _:
                     at = self._read_string(text, at)
@@ -75,10 +86,13 @@ class TypeFitter:
     def flush(self) -> str:
         held = "".join(self._held or ())
         self._held = None
-        return self._unwrapped(held) or held if self._reading is _Reading.WRAPPER else held
+        if self._within is _Within.WRAPPER:
+            return self._unwrapped(held) or held
+        return held
 
     def _put(self, text: str, at: int, end: int) -> int:
-        (self._out if self._held is None else self._held).append(text[at:end])
+        target = self._out if self._held is None else self._held
+        target.append(text[at:end])
         return end
 
     def _read_structure(self, text: str, at: int) -> int:
@@ -91,31 +105,24 @@ class TypeFitter:
         elif outer and mark == ",":
             outer.key = None
             self._wrappers = []
-        elif outer and outer.is_object and outer.key is None and mark == '"':
-            self._reading = _Reading.KEY
+        elif outer and outer.awaits_key and mark == '"':
+            self._within = _Within.KEY
             self._key = []
             self._put(text, at, at + 1)
             self._held = [] if self._wrappers and len(self._containers) == 1 else None
             return at + 1
         else:
-            if outer is None:
-                shape = self._root
-            elif outer.is_object:
-                shape = outer.shape.member(outer.key or "")
-            else:
-                shape = outer.shape.item()
+            shape = outer.next_shape() if outer else self._root
             if mark in "{[":
-                self._containers.append(_Container(shape, mark == "{"))
+                self._containers.append(_Container(shape, is_object=mark == "{"))
             else:
                 self._begin_value(shape, is_string=mark == '"')
         return self._put(text, at, at + 1)
 
     def _begin_value(self, shape: Shape, *, is_string: bool) -> None:
-        types = shape.types()
         self._shape = shape
-        self._reading = _Reading.STRING if is_string else _Reading.SCALAR
-        is_wrong = "string" not in types if is_string else "string" in types and types <= {"string", "null"}
-        self._held = [] if types and (is_wrong or (is_string and shape.lists_values())) else None
+        self._within = _Within.STRING if is_string else _Within.SCALAR
+        self._held = [] if _may_be_wrong(shape, is_string=is_string) else None
 
     def _read_scalar(self, text: str, at: int) -> int:
         end = self._put(text, at, _end_of(_SCALAR_RUN, text, at))
@@ -128,7 +135,7 @@ class TypeFitter:
         is_closed = text.startswith('"', end)
         self._is_escaped = text.startswith("\\", end)
         end = self._put(text, at, end + is_closed + self._is_escaped)
-        if self._reading is _Reading.KEY:
+        if self._within is _Within.KEY:
             self._key.append(text[at:end])
             self._follow_key(is_closed=is_closed)
         elif is_closed:
@@ -146,16 +153,16 @@ class TypeFitter:
         key = "".join(self._key) if is_closed or self._held is not None else ""
         if self._held is not None:
             if is_closed and key[:-1] in self._wrappers and self._root.keys():
-                self._reading = _Reading.WRAPPER
+                self._within = _Within.WRAPPER
                 return
             if is_closed or not any(word.startswith(key) for word in self._wrappers):
                 self._release(key)
         if is_closed:
             self._containers[-1].key = codec.loads_text(f'"{key}') if codec.is_json(f'"{key}') else key
-            self._reading = _Reading.STRUCTURE
+            self._within = _Within.STRUCTURE
 
     def _end_value(self) -> None:
-        self._reading = _Reading.STRUCTURE
+        self._within = _Within.STRUCTURE
         if self._held is not None:
             value = "".join(self._held)
             self._release(self._converted(value) or value)
@@ -165,25 +172,13 @@ class TypeFitter:
         self._held = None
 
     def _converted(self, value: str) -> str | None:
-        shape = self._shape
-        if (
-            not codec.is_json(value)
-            or value == "null"
-            or not violation(given := codec.loads_text(value), shape.schema())
-        ):
+        if not codec.is_json(value) or value == "null":
             return None
-        if not isinstance(given, str):
-            readings = [codec.dumps_text(value)]
-        else:
-            is_quoted = len(given) > 1 and given[0] == given[-1] and given[0] in "\"'"
-            exact = typed(given, shape)
-            # Leading zeros would be lost, and 1 is no boolean.
-            is_lossless = exact.lower() == given.strip().lower() or exact[0] in "[{"
-            readings = [codec.dumps_text(given[1:-1])] if is_quoted else []
-            if is_lossless:
-                readings.append(exact)
-        for reading in readings:
-            if not violation(codec.loads_text(reading), shape.schema()):
+        schema = self._shape.schema()
+        if not violation(codec.loads_text(value), schema):
+            return None
+        for reading in _lossless_readings(value, self._shape):
+            if not violation(codec.loads_text(reading), schema):
                 self._context.count(Repair.ARGUMENT_TYPES)
                 return reading
         return None
@@ -192,16 +187,40 @@ class TypeFitter:
         """The `{"` before the wrapper's key has gone out, and serves for the first key inside it."""
         found = _WRAPPED.fullmatch(held)
         text = found[1] if found and codec.is_json(found[1]) else ""
-        text = codec.loads_text(text) if text.startswith('"') else text
+        if text.startswith('"'):
+            text = codec.loads_text(text)
         inner = codec.object_in(text)
         opening = _FIRST_KEY.match(text)
         if not (inner and opening and inner.keys() <= self._root.keys()):
             return None
         self._context.count(Repair.ARGUMENT_TYPES)
         self._containers = []
-        self._reading = _Reading.STRUCTURE
+        self._within = _Within.STRUCTURE
         self._wrappers = []
         return self.feed(text.rstrip())[opening.end() :]
+
+
+def _may_be_wrong(shape: Shape, *, is_string: bool) -> bool:
+    """Tell whether a value that has just begun may need a conversion."""
+    types = shape.types()
+    if not types:
+        return False
+    if is_string:
+        return "string" not in types or shape.lists_values()
+    return "string" in types and types <= {"string", "null"}
+
+
+def _lossless_readings(value: str, shape: Shape) -> Iterator[str]:
+    given = codec.loads_text(value)
+    if not isinstance(given, str):
+        yield codec.dumps_text(value)
+        return
+    if _QUOTED.fullmatch(given):
+        yield codec.dumps_text(given[1:-1])
+    exact = typed(given, shape)
+    # Leading zeros would be lost, and 1 is no boolean.
+    if exact.lower() == given.strip().lower() or exact[0] in "[{":
+        yield exact
 
 
 def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:

@@ -103,10 +103,8 @@ def file_as_text(file: JsonObject, pdf_texts: PdfTexts) -> str:
 def _decoded_text(data_url: str) -> str | None:
     try:
         data = base64.b64decode(payload_of(data_url))
-        is_utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        text = data.decode(
-            "utf-16" if is_utf16 else "utf-8-sig", "replace" if data_url.startswith("data:text/") else "strict"
-        )
+        encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+        text = data.decode(encoding, "replace" if data_url.startswith("data:text/") else "strict")
     except (binascii.Error, ValueError):
         return None
     return None if "\0" in text else text

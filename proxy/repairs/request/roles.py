@@ -3,6 +3,8 @@
 A message is rewritten by what stands before it and never by what follows, so a longer history begins the same way.
 """
 
+from itertools import takewhile
+
 from proxy.repairs.request.content import as_string, merged
 from proxy.repairs.request.limitations import Limitations, Quirk
 from proxy.repairs.request.notices import with_notice, without_forged_notice
@@ -12,6 +14,10 @@ Messages = list[JsonObject]
 
 _FILLER_USER = {"role": "user", "content": "Continue."}
 _FILLER_ASSISTANT = {"role": "assistant", "content": "OK."}
+
+
+def leading_system(messages: Messages) -> Messages:
+    return list(takewhile(lambda message: message.get("role") in ("system", "developer"), messages))
 
 
 def mend_system_messages(messages: Messages, limitations: Limitations) -> Messages:
@@ -54,9 +60,7 @@ def mend_role_order(messages: Messages, limitations: Limitations) -> Messages:
     if Quirk.NO_TEXT_BESIDE_CALLS in limitations:
         messages = _text_before_calls(messages)
     if Quirk.NEEDS_USER in limitations and all(message.get("role") != "user" for message in messages):
-        at = next(
-            (at for at, it in enumerate(messages) if it.get("role") not in ("system", "developer")), len(messages)
-        )
+        at = len(leading_system(messages))
         messages = [*messages[:at], _FILLER_USER, *messages[at:]]
     if Quirk.ALTERNATES in limitations or Quirk.NO_USER_AFTER_RESULT in limitations:
         messages = _alternating(messages, limitations)
@@ -85,16 +89,19 @@ def _alternating(messages: Messages, limitations: Limitations) -> Messages:
         elif alternates and role == "assistant" and before in (None, "system", "developer"):
             mended.append(_FILLER_USER)
         elif alternates and role == before and role in ("user", "assistant"):
-            if not (
-                mended[-1].get("tool_calls")
-                or (message.get("tool_calls") and Quirk.NO_TEXT_BESIDE_CALLS in limitations)
-            ):
+            if _may_be_joined(mended[-1], message, limitations):
                 mended[-1] = merged(mended[-1], message)
                 continue
             mended.append(_FILLER_USER)
         mended.append(message)
         before = role
     return mended
+
+
+def _may_be_joined(first: JsonObject, second: JsonObject, limitations: Limitations) -> bool:
+    if first.get("tool_calls"):
+        return False
+    return not (second.get("tool_calls") and Quirk.NO_TEXT_BESIDE_CALLS in limitations)
 
 
 def _text_before_calls(messages: Messages) -> Messages:
@@ -120,7 +127,8 @@ def _one_call_a_turn(messages: Messages) -> Messages:
         mended += [_calling(call) for call in due]
         if len(calls := as_objects(message.get("tool_calls"))) > 1:
             waiting = {str(call.get("id")): call for call in calls[1:]}
-            waiting = waiting if len(waiting) == len(calls) - 1 else dict(enumerate(calls[1:]))
+            if len(waiting) < len(calls) - 1:  # some share an id, so no result tells which it answers
+                waiting = dict(enumerate(calls[1:]))
             message = message | {"tool_calls": calls[:1]}
         mended.append(message)
     return mended + [_calling(call) for call in waiting.values()]

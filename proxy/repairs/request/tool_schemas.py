@@ -154,7 +154,8 @@ def _anchored(schema: JsonObject) -> JsonObject:
     if (has_start or has_end) and "|" in pattern:
         return schema
     core = pattern.removeprefix("^")
-    core = core.removesuffix("$") if has_end else core
+    if has_end:
+        core = core.removesuffix("$")
     before = "" if has_start else ".*"
     after = "" if has_end else ".*"
     return schema | {"pattern": f"^{before}({core}){after}$"}

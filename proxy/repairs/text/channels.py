@@ -4,9 +4,9 @@ Held: everything while the mode is undecided, markup until what follows shows wh
 after a call.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 from proxy.models.grammars.parse import ParsedCall
@@ -44,9 +44,11 @@ Item = str | FoundCall | FailedCall
 
 
 class Channels:
+    """Where the readers put what they have read. `mode` says where text goes."""
+
     def __init__(self, out: list[Piece], deliver: Callable[[FoundCall], None], mode: Mode) -> None:
         self.mode = mode
-        self.spoke = False  # there is content that is more than white space, or a call
+        self.has_content = False  # there is content that is more than white space, or a call
         self.failed_calls: list[FailedCall] = []  # for as long as they are the last thing
         self._out = out
         self._deliver = deliver
@@ -69,7 +71,7 @@ class Channels:
         """Text would come out as it went in, in the channel that `mode` names."""
         if self.holding or self._skips_line_ends or self.failed_calls:
             return False
-        return self.spoke or self.mode is Mode.REASONING
+        return self.has_content or self.mode is Mode.REASONING
 
     def note_moved(self, text: str) -> None:
         if self._unclosed is not None:
@@ -83,7 +85,8 @@ class Channels:
             return
         if self.mode is Mode.UNDECIDED:
             self._undecided.append(text)
-            self.spoke |= not text.isspace()
+            if not text.isspace():
+                self.has_content = True
         elif not (self._doubtful and self._holds_behind_call(text)):
             if self.mode is Mode.REASONING:
                 self._reason(text)
@@ -92,7 +95,8 @@ class Channels:
 
     def call(self, found: FoundCall) -> None:
         self._skips_line_ends = False
-        self.spoke |= self.mode is not Mode.REASONING
+        if self.mode is not Mode.REASONING:
+            self.has_content = True
         if self.mode is Mode.UNDECIDED:
             self._undecided.append(found)
             return
@@ -105,7 +109,7 @@ class Channels:
         if found.call and not self._doubtful and standing is Standing.CALL:
             self._send(found)
         elif found.call or self._doubtful:
-            self._standing = max(standing, self._standing if self._doubtful else Standing.CALL)
+            self._standing = max(standing, self._standing) if self._doubtful else standing
             self._doubt_is_reasoning = is_draft
             self._prose_since_call = 0
             self._doubtful.append(found)
@@ -114,7 +118,7 @@ class Channels:
 
     def fail(self, failed: FailedCall) -> None:
         if self.mode is Mode.UNDECIDED:
-            self.spoke = True
+            self.has_content = True
             self._undecided.append(failed)
         elif self.mode is Mode.REASONING or self._doubtful:
             self.text(failed.raw)
@@ -146,7 +150,7 @@ class Channels:
         held = _joined(self._undecided)
         self._undecided = []
         self.mode = mode
-        self.spoke = False
+        self.has_content = False
         if mode is Mode.REASONING:
             self.enter(mode)
             if held and isinstance(held[0], str):
@@ -154,15 +158,14 @@ class Channels:
         for item in held:
             if isinstance(item, str):
                 self.text(item)
+            elif isinstance(item, FoundCall):
+                self.call(item)
             else:
-                if isinstance(item, FoundCall):
-                    self.call(item)
-                else:
-                    self.fail(item)
+                self.fail(item)
 
     def distrust_calls(self) -> None:
         """The limit fell in text that may be reasoning, so a call that follows prose may be only a draft."""
-        if any(str(item).strip() for item in takewhile(lambda item: isinstance(item, str), self._undecided)):
+        if _leading_text(self._undecided).strip():
             self._undecided = list(map(_raw, self._undecided))
 
     def settle_doubtful(self) -> None:
@@ -184,20 +187,21 @@ class Channels:
     def close(self, *, natural: bool, has_calls: bool) -> None:
         """End the turn. `natural` means that the model chose to stop."""
         self.decide(Mode.CONTENT)
+        is_empty = not (has_calls or self.has_content)
         if self._doubtful:
             is_proven = natural or (self._standing <= Standing.INTRODUCED and not self._doubt_is_reasoning)
             if is_proven and not self._prose_since_call:
                 self._accept_doubtful()
             else:
                 self.reject_doubtful()
-        elif natural and self._unclosed and not (has_calls or self.spoke):
+        elif natural and is_empty and self._unclosed:
             self._say("".join(self._unclosed))  # an answer never ends up only in reasoning
 
     def _holds_behind_call(self, text: str) -> bool:
         """Take text that leaves doubtful markup in doubt. Other text settles it."""
         words = text.lstrip()
         if self._standing is Standing.UNLESS_IN_SENTENCE:
-            gap = "".join(takewhile(lambda item: isinstance(item, str), reversed(self._doubtful)))  # type: ignore[arg-type]
+            gap = _leading_text(reversed(self._doubtful))
             gap += text[: len(text) - len(words)]
             if words or "\n" in gap:
                 if goes_on_as_sentence(gap, words[:1]):
@@ -237,7 +241,7 @@ class Channels:
                 self._space.append(text)
                 return
         else:
-            self.spoke = True
+            self.has_content = True
             if failed:
                 self.failed_calls.append(failed)
             elif self.failed_calls:
@@ -252,13 +256,20 @@ def _raw(item: Item) -> str:
     return item if isinstance(item, str) else item.raw
 
 
+def _leading_text(items: Iterable[Item]) -> str:
+    return "".join(map(_raw, takewhile(_is_text, items)))
+
+
+def _is_text(item: Item) -> bool:
+    return isinstance(item, str)
+
+
 def _joined(items: list[Item]) -> list[Item]:
+    """Return them with each run of text as one item."""
     joined: list[Item] = []
-    run: list[str] = []
-    for item in items:
-        if isinstance(item, str):
-            run.append(item)
+    for is_text, run in groupby(items, _is_text):
+        if is_text:
+            joined.append("".join(map(_raw, run)))
         else:
-            joined += ["".join(run), item] if run else [item]
-            run = []
-    return [*joined, "".join(run)] if run else joined
+            joined += run
+    return joined

@@ -37,19 +37,13 @@ class Standing(IntEnum):
 def judge_markup(position: Position, *, shows_markup: bool) -> Standing:
     """An opener that never closes hides nothing: if it did close, the markup would not be last."""
     position.catch_up()
-    is_shown = position.on_shown_line or position.last_words.endswith(SHOWN_MARKUP) or position.tail.endswith("\\")
-    if is_shown or position.in_json_string or (position.fence and position.fence_is_empty):
-        return Standing.TEXT
-    if position.after_disclaimer:
+    if _is_only_shown(position):
         return Standing.TEXT
     if position.at_line_start:
         if position.indent >= 2:
             return Standing.TEXT if position.is_introduced else Standing.IF_LAST
     elif not (position.after_sentence or position.after_colon):
-        before = position.tail[-1]
-        if position.is_enclosed or position.in_list_item or before in _EMPHASIS or _opens(before):
-            return Standing.TEXT
-        return Standing.IF_LAST_AND_LONG if before.isspace() or _is_unspaced(before) else Standing.IF_LAST
+        return _standing_in_sentence(position)
     elif position.in_list_item:
         return Standing.IF_LAST if position.after_sentence else Standing.TEXT
     if position.is_enclosed or position.in_template or shows_markup:
@@ -57,15 +51,31 @@ def judge_markup(position: Position, *, shows_markup: bool) -> Standing:
     return Standing.INTRODUCED if position.after_colon else Standing.CALL
 
 
+def _is_only_shown(position: Position) -> bool:
+    if position.on_shown_line or position.in_json_string:
+        return True
+    if position.last_words.endswith(SHOWN_MARKUP) or position.tail.endswith("\\"):
+        return True
+    opens_code_block = bool(position.fence) and position.fence_is_empty
+    return opens_code_block or position.after_disclaimer
+
+
+def _standing_in_sentence(position: Position) -> Standing:
+    before = position.tail[-1]
+    if position.is_enclosed or position.in_list_item:
+        return Standing.TEXT
+    if before in _EMPHASIS or _opens(before):
+        return Standing.TEXT
+    return Standing.IF_LAST_AND_LONG if before.isspace() or _is_unspaced(before) else Standing.IF_LAST
+
+
 def goes_on_as_sentence(gap: str, following: str) -> bool:
     """Tell whether the text after a mark makes it part of a sentence. `following` is its first character."""
     if not following or "\n" in gap:
         return False
-    return (
-        following.islower() and bool(gap)
-        if following.isalpha() and not _is_unspaced(following)
-        else _is_prose(following)
-    )
+    if following.isalpha() and not _is_unspaced(following):
+        return following.islower() and bool(gap)
+    return _is_prose(following)
 
 
 def is_used(cursor: Cursor, mark: Mark, position: Position, lexicon: Lexicon, *, has_leaked: bool) -> Reading[bool]:
@@ -78,29 +88,42 @@ def is_used(cursor: Cursor, mark: Mark, position: Position, lexicon: Lexicon, *,
         return False
     if not position.last_words:
         return not (yield from _opens_a_text_about_tokens(cursor, mark))
-    if is_glued and position.after_sentence and not (position.on_shown_line and not position.line.startswith("#")):
+    is_shown = position.on_shown_line and not position.line.startswith("#")  # a turn may end in a heading
+    if is_glued and position.after_sentence and not is_shown:
         return not (position.is_introduced and position.indent)
     if position.on_shown_line or position.in_template:
         return False
     gap, following = yield from _next_word(cursor, length)
-    if is_glued and has_leaked and not mark.ends_turn and not _opens(before):
+    is_further_residue = is_glued and has_leaked and not mark.ends_turn
+    wraps_a_word = mark.wraps_text and not gap and following.isalnum()
+    if (is_further_residue or wraps_a_word) and not _opens(before):
         return True
-    if mark.wraps_text and not gap and following.isalnum() and not _opens(before):
-        return True
-    if is_glued:
-        if before in _BEFORE_A_VALUE or _opens(before) or position.tail.endswith("\\n"):
-            return False
-        is_subscript = mark.spelling[0] == "[" and before.isascii() and before.isalnum()
-        is_word = is_subscript or (before in _EMPHASIS and following == before) or goes_on_as_sentence(gap, following)
-    else:
-        is_word = not position.after_sentence or goes_on_as_sentence(gap, following)
-        is_word |= position.in_list_item and not position.last_words[-2:-1].isalpha()
-    if is_word and (is_glued or not position.at_line_start or position.after_colon):
+    if is_glued and _is_glued_as_text(mark, position, gap, following):
+        return False
+    is_word = not is_glued and _is_spaced_as_word(position, gap, following)
+    if is_word and (position.after_colon or not position.at_line_start):
         return False
     if is_word or position.is_introduced:
         # A list that a colon introduces may be the answer's last part; then the next turn's header tells.
         return mark.ends_turn and (yield from header_follows(cursor, length, lexicon))
     return True
+
+
+def _is_glued_as_text(mark: Mark, position: Position, gap: str, following: str) -> bool:
+    """It is a value, a subscript as in `array[MASK]`, an emphasized word, or a part of its sentence."""
+    before = position.tail[-1]
+    if before in _BEFORE_A_VALUE or _opens(before) or position.tail.endswith("\\n"):
+        return True
+    is_subscript = mark.spelling[0] == "[" and before.isascii() and before.isalnum()
+    is_emphasized = before in _EMPHASIS and following == before
+    return is_subscript or is_emphasized or goes_on_as_sentence(gap, following)
+
+
+def _is_spaced_as_word(position: Position, gap: str, following: str) -> bool:
+    if not position.after_sentence or goes_on_as_sentence(gap, following):
+        return True
+    # In a list, the full stop may be that of the item's number.
+    return position.in_list_item and not position.last_words[-2:-1].isalpha()
 
 
 def is_boundary(cursor: Cursor, length: int, position: Position) -> Reading[bool]:
@@ -113,7 +136,8 @@ def is_boundary(cursor: Cursor, length: int, position: Position) -> Reading[bool
     if not following or "\n" in gap or position.at_line_start:
         return not (position.at_line_start and gap == " " and following.islower())
     if before.isspace():
-        return (position.after_sentence and not following.islower()) or not (gap or _is_prose(following))
+        is_between_sentences = position.after_sentence and not following.islower()
+        return is_between_sentences or not (gap or _is_prose(following))
     if _opens(before) or before in _EMPHASIS or before in "=/":
         return not _is_prose(following) and following != before
     return not (_is_unspaced(before) and _is_prose(following))
@@ -130,10 +154,15 @@ def is_quoted(cursor: Cursor, length: int, position: Position, *, must_close: bo
         return False
     if (position.outlasts_paragraph and not must_close) or position.tail[-1:] == position.closer == "`":
         return True
-    closer = r"(?<!\w)['’]|['’]\W" if position.closer in "'’" else re.escape(position.closer)
-    closer = closer if position.closer.isascii() or position.closer == "’" else "[”“»«」』]"
     is_short = position.closer in "'’" or (must_close and len(position.closer) == 1)
-    return (yield from _comes_first(cursor, length, closer, r"\n" if is_short else r"\n[ \t\r]*\n"))
+    farthest = r"\n" if is_short else r"\n[ \t\r]*\n"
+    return (yield from _comes_first(cursor, length, _pattern_of(position.closer), farthest))
+
+
+def _pattern_of(closer: str) -> str:
+    if closer in "'’":
+        return r"(?<!\w)['’]|['’]\W"  # an apostrophe closes nothing
+    return re.escape(closer) if closer.isascii() else "[”“»«」』]"
 
 
 def is_last(cursor: Cursor, length: int, end_tokens: tuple[str, ...]) -> Reading[bool]:
@@ -203,8 +232,8 @@ def _is_prose(character: str) -> bool:
 
 
 def _is_unspaced(character: str) -> bool:
-    return character.isalpha() and (
-        unicodedata.east_asian_width(character) == "W"
-        or "\u0e00" <= character <= "\u109f"
-        or "\u1780" <= character <= "\u17ff"
-    )
+    if not character.isalpha():
+        return False
+    is_thai_to_myanmar = "\u0e00" <= character <= "\u109f"
+    is_khmer = "\u1780" <= character <= "\u17ff"
+    return is_thai_to_myanmar or is_khmer or unicodedata.east_asian_width(character) == "W"

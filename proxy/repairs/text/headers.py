@@ -21,10 +21,12 @@ def peek_header(cursor: Cursor, row: Format) -> Reading[Header | None]:
 
 
 class HeaderReader:
+    """Reads each header, and sends the message behind it to its channel."""
+
     def __init__(self, state: TextState, markup: MarkupReader) -> None:
         self._state = state
         self._markup = markup
-        self._format = state.context.profile.dialect.message_format
+        self._format = state.profile.dialect.message_format
         self._in_message = False  # a header has begun it, so its end needs no further evidence
         self._last_end: int | None = None  # of a message
 
@@ -42,9 +44,10 @@ class HeaderReader:
         state = self._state
         length = len(mark.spelling)
         state.position.catch_up()
+        is_introduced = state.position.after_colon and state.position.at_line_start
         if mark.opens_header and state.offset == self._last_end:
             is_real = True
-        elif mark.opens_header and self._in_message and state.position.after_colon and state.position.at_line_start:
+        elif mark.opens_header and self._in_message and is_introduced:
             is_header = (yield from peek_header(state.cursor, mark.opens_header)) is not None
             if is_header:  # of an example, since the message that introduces it has not ended
                 state.keep(0)
@@ -52,10 +55,10 @@ class HeaderReader:
             return is_header
         elif self._in_message or state.channels.mode is not Mode.CONTENT:
             is_real = yield from is_boundary(state.cursor, length, state.position)
+        elif state.keeps_tokens:
+            is_real = False
         else:
-            is_real = not state.keeps_tokens and (
-                yield from is_used(state.cursor, mark, state.position, state.lexicon, has_leaked=state.has_leaked)
-            )
+            is_real = yield from is_used(state.cursor, mark, state.position, state.lexicon, has_leaked=state.has_leaked)
         if mark.opens_header:
             standing = Standing.CALL if is_real and self._in_message else self._markup.standing()
             may_call = is_real or standing is not Standing.TEXT
@@ -71,7 +74,7 @@ class HeaderReader:
 
     def _read_message(self, row: Format, standing: Standing, *, is_real: bool = True) -> Reading[bool]:
         state = self._state
-        is_expected = self._format is row or not state.channels.spoke
+        is_expected = self._format is row or not state.channels.has_content
         header = yield from peek_header(state.cursor, row)
         if header is None or (header.channel and not is_real):
             state.cursor.rewind()

@@ -22,6 +22,8 @@ _FIRST_CHARACTER = re.compile(r"\S").search
 
 @dataclass(slots=True)
 class Mark:
+    """A string that may mean something, and all that it may mean."""
+
     spelling: str
     ends_turn: bool = False
     stops_engine: bool = False
@@ -82,10 +84,16 @@ class Lexicon:
     def find_at_opening(self, text: str, at: int, *, final: bool) -> tuple[int, Mark | None]:
         found = self.find(text, at, final=final)
         first = _FIRST_CHARACTER(text, at) if self._opening_marks else None
-        if first and first.start() < found[0] and (mark := self._opening_marks.get(first[0])):
-            ahead = text[first.start() : first.start() + len(mark.spelling)]
-            if ahead == mark.spelling or (mark.spelling.startswith(ahead) and not final):
-                return first.start(), mark if ahead == mark.spelling else None
+        if first is None or first.start() >= found[0]:
+            return found
+        mark = self._opening_marks.get(first[0])
+        if mark is None:
+            return found
+        ahead = text[first.start() : first.start() + len(mark.spelling)]
+        if ahead == mark.spelling:
+            return first.start(), mark
+        if mark.spelling.startswith(ahead) and not final:
+            return first.start(), None
         return found
 
     def opens_plainly(self, text: str) -> bool:
@@ -127,9 +135,7 @@ def lexicon_for(dialect: Dialect, purpose: Purpose, has_tools: bool, off: frozen
             _add_calls(marks, row, is_own=is_own, reads_calls=reads_calls)
         may_be_bare = row.bare and (is_own or not any(row.openers()))
         if purpose == "chat" and reads_calls and may_be_bare:
-            brackets = "[" if row.bracketed else ""
-            for bracket in "{[" if row.grammar == "json" else brackets:
-                (marks if row.bare == "line" else opening)[bracket].opens_bare_calls.append(row)
+            _add_bare_calls(marks if row.bare == "line" else opening, row)
     for spelling in marks.keys() & opening.keys():
         marks[spelling].opens_bare_calls += opening.pop(spelling).opens_bare_calls
     if purpose == "json" and Repair.REQUESTED_JSON not in off:
@@ -183,3 +189,10 @@ def _add_calls(marks: _Marks, row: Format, *, is_own: bool, reads_calls: bool) -
         # Without tools, markup is read only so that its opener is not taken for residue.
         if reads_calls or (is_own and spelling in marks):
             marks[spelling].opens_calls.append(row)
+
+
+def _add_bare_calls(marks: _Marks, row: Format) -> None:
+    if row.grammar == "json":
+        marks["{"].opens_bare_calls.append(row)
+    if row.grammar == "json" or row.bracketed:
+        marks["["].opens_bare_calls.append(row)

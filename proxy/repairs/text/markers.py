@@ -18,9 +18,11 @@ def read_token(state: TextState, mark: Mark) -> Reading[bool]:
             state.drop((yield from state.cursor.gap(length)), Repair.MARKERS)
             return True
         is_data = mark.only_at_edges or state.position.in_json_string or state.channels.mode is Mode.REASONING
-        state.keeps_tokens |= not is_data
+        if not is_data:
+            state.keeps_tokens = True
         return False
-    if mark.ends_turn and state.channels.spoke and not state.request.ignore_eos and context.allows(Repair.END_OF_TURN):
+    may_cut = context.allows(Repair.END_OF_TURN) and not state.request.ignore_eos
+    if mark.ends_turn and state.channels.has_content and may_cut:
         yield from _end_turn(state, mark)
         return True
     if not context.allows(Repair.MARKERS):
@@ -31,7 +33,7 @@ def read_token(state: TextState, mark: Mark) -> Reading[bool]:
     state.has_leaked = True
     if not mark.wraps_text:
         state.position.note_leak()
-    if not (state.channels.spoke or state.request.raw):
+    if not (state.channels.has_content or state.request.raw):
         state.channels.skip_line_ends()
     return True
 
@@ -68,13 +70,15 @@ def read_echo(state: TextState, prompt: str) -> Reading[bool]:
 def _is_real(state: TextState, mark: Mark) -> Reading[bool]:
     if state.channels.mode is Mode.REASONING or state.keeps_tokens:
         return False
-    if mark.only_at_edges and state.channels.spoke:
+    if mark.only_at_edges and state.channels.has_content:
         return False
     cursor = state.cursor
     length = len(mark.spelling)
     if not (yield from is_used(cursor, mark, state.position, state.lexicon, has_leaked=state.has_leaked)):
         return False
-    if mark.stops_engine and state.channels.spoke:  # the engine would have stopped here, so the model spelled it out
+    if (
+        mark.stops_engine and state.channels.has_content
+    ):  # the engine would have stopped here, so the model spelled it out
         is_end = yield from is_last(cursor, length, state.lexicon.end_tokens)
         if not (is_end or (yield from header_follows(cursor, length, state.lexicon))):
             return False
@@ -94,7 +98,9 @@ def _role_length(state: TextState, offset: int) -> Reading[int]:
     if role is None:
         return 0
     after = yield from state.cursor.peek(1, offset + len(role))
-    return len(role) + (after == "\n") if after in ("\n", "\r", "<", "") else 0
+    if after == "\n":
+        return len(role) + 1
+    return len(role) if after in ("\r", "<", "") else 0
 
 
 def _end_turn(state: TextState, mark: Mark) -> Reading[None]:

@@ -20,6 +20,8 @@ _SHORT = 512
 
 
 class MarkupReader:
+    """Tries the formats that an opener may begin, and passes on calls, failed calls or text."""
+
     def __init__(self, state: TextState) -> None:
         self.busy = False
         self._state = state
@@ -37,18 +39,19 @@ class MarkupReader:
         """Tell whether any text was read. If not, the cursor is where it was."""
         state = self._state
         standing = self.standing()
-        attempts = [self._attempt(row, standing) for row in mark.opens_calls]
-        for parse in attempts:
-            if (yield from self._read_attempt(parse, mark.spelling, standing)):
+        parses = [self._new_parse(row, standing) for row in mark.opens_calls]
+        for parse in parses:
+            if (yield from self._read_parse(parse, mark.spelling, standing)):
                 return True
         if not self._may_fail(standing) or mark.opens_calls[0].ambiguous:
             return False
         gap = yield from state.cursor.gap(len(mark.spelling))
         after = yield from state.cursor.peek(gap + 1 - len(mark.spelling), len(mark.spelling))
-        if not (after[-1:] in ("{", "[") or ("\n" in mark.spelling + after and after.strip())):
+        goes_on_below = "\n" in mark.spelling + after and after.strip()
+        if not (goes_on_below or after[-1:] in ("{", "[")):
             return False  # it is a word
         state.cursor.at += len(mark.spelling)
-        yield from self._read_broken_call(attempts[0], standing, mark.spelling)
+        yield from self._read_broken_call(parses[0], standing, mark.spelling)
         return True
 
     def read_message_body(self, row: Format, recipient: str, standing: Standing) -> Reading[bool]:
@@ -57,10 +60,10 @@ class MarkupReader:
         header = cursor.take()
         cursor.put_back(header)
         cursor.at += len(header)
-        parse = self._attempt(row.body or row, standing)
+        parse = self._new_parse(row.body or row, standing)
         if row.body is None:
             parse.named(recipient)
-        was_read = yield from self._read_attempt(parse, header.strip(), standing)
+        was_read = yield from self._read_parse(parse, header.strip(), standing)
         if not was_read:
             self._state.keep(len(header))
         return was_read
@@ -68,12 +71,11 @@ class MarkupReader:
     def read_first(self) -> Reading[None]:
         """In some formats the prompt holds the opener, so the answer may begin with a tool's name."""
         state = self._state
-        for row in state.context.profile.dialect.formats if not state.request.wants_json else ():
-            if (
-                row.bare
-                and row.grammar == "named"
-                and (yield from state.cursor.peek_any(tuple(state.request.callable)))
-            ):
+        if state.request.wants_json:
+            return
+        for row in state.profile.dialect.formats:
+            begins_with_name = row.bare and row.grammar == "named"
+            if begins_with_name and (yield from state.cursor.peek_any(tuple(state.request.callable))):
                 yield from self._read_bare(row, Standing.CALL)
 
     def read_bare(self, mark: Mark) -> Reading[bool]:
@@ -82,18 +84,15 @@ class MarkupReader:
         if state.request.wants_json or state.channels.mode is Mode.REASONING:
             return False
         for row in mark.opens_bare_calls:
-            if state.channels.spoke and row.bare != "line":
+            if state.channels.has_content and row.bare != "line":
                 continue
             standing = self.standing()
-            if (
-                state.position.at_line_start
-                and standing < Standing.TEXT
-                and (yield from self._read_bare(row, standing))
-            ):
+            may_call = state.position.at_line_start and standing < Standing.TEXT
+            if may_call and (yield from self._read_bare(row, standing)):
                 return True
         return False
 
-    def _attempt(self, row: Format, standing: Standing) -> Parse:
+    def _new_parse(self, row: Format, standing: Standing) -> Parse:
         """Markup that is only shown is read all the same, or an opener inside it would seem to begin a call."""
         state = self._state
         may_call = standing is not Standing.TEXT and state.context.allows(Repair.TOOL_MARKUP)
@@ -105,7 +104,7 @@ class MarkupReader:
         wants_calls = bool(state.request.callable) and state.context.allows(Repair.TOOL_MARKUP)
         return wants_calls and standing <= Standing.INTRODUCED and state.channels.mode is not Mode.REASONING
 
-    def _read_attempt(self, parse: Parse, opener: str, standing: Standing) -> Reading[bool]:
+    def _read_parse(self, parse: Parse, opener: str, standing: Standing) -> Reading[bool]:
         state = self._state
         self.busy = True
         self._delivered = False
@@ -138,32 +137,39 @@ class MarkupReader:
     def _read_bare(self, row: Format, standing: Standing) -> Reading[bool]:
         state = self._state
         cursor = self._state.cursor
-        parse = self._attempt(row, standing)
+        parse = self._new_parse(row, standing)
         parse.bare = True
         items: list[Markup] = []
         stands_alone = False
         try:
             yield from read_section(parse, items.append)
-            gap = yield from cursor.gap()
-            stands_alone = bool(
-                (row.bare == "line" and "\n" in cursor.text[cursor.at : cursor.at + gap])
-                or (yield from is_last(cursor, 0, ()))
-                or (yield from cursor.peek_any(state.lexicon.end_tokens, gap))
-            )
+            stands_alone = yield from self._nothing_follows(row)
         except Mismatch:
             pass
         except Cut:
-            state.cut_call |= bool(parse.name or items)
+            if parse.name or items:
+                state.cut_call = True
         raw = "".join(item.raw for item in items)
         if stands_alone:
             end = state.offset - len(raw)
             for item in items:
-                self._deliver(item, parse, standing, end := end + len(item.raw))
+                end += len(item.raw)
+                self._deliver(item, parse, standing, end)
         elif parse.committed:
             state.channels.text(raw + self._without_end_token(cursor.take()))
         else:
             cursor.put_back(raw)
         return stands_alone or parse.committed
+
+    def _nothing_follows(self, row: Format) -> Reading[bool]:
+        """In the answer or, where the format asks no more, on the line."""
+        cursor = self._state.cursor
+        gap = yield from cursor.gap()
+        if row.bare == "line" and "\n" in cursor.text[cursor.at : cursor.at + gap]:
+            return True
+        if (yield from is_last(cursor, 0, ())):
+            return True
+        return bool((yield from cursor.peek_any(self._state.lexicon.end_tokens, gap)))
 
     def _deliver(self, item: Markup, parse: Parse, standing: Standing, end: int | None = None) -> None:
         state = self._state
@@ -172,18 +178,19 @@ class MarkupReader:
             state.cursor.put_back(item.raw)
             raise Mismatch
         self._delivered = True
-        if item.call and standing is Standing.IF_LAST_AND_LONG and "\n" not in item.raw:
+        is_one_line = item.call is not None and "\n" not in item.raw
+        if is_one_line and standing is Standing.IF_LAST_AND_LONG:
             parse.tools = {}
         if item.name not in parse.tools:
             arguments = item.call.arguments if item.call else None
             self._keep(FailedCall(item.raw, item.name, arguments, is_closer=item.call is None), standing)
             return
-        if state.request.thinking and channels.mode is Mode.UNDECIDED and channels.spoke:
+        if state.request.thinking and channels.mode is Mode.UNDECIDED and channels.has_content:
             state.context.count(Repair.REASONING)
             channels.decide(Mode.REASONING)
         if item.is_doubtful:
             standing = max(standing, Standing.IF_LAST)
-        elif standing is Standing.CALL and item.call and "\n" not in item.raw and not parse.bare:
+        elif is_one_line and standing is Standing.CALL and not parse.bare:
             # A sentence's subject would stand a space away from the full stop before it.
             standing = Standing.CALL if state.position.tail.endswith(".") else Standing.UNLESS_IN_SENTENCE
         state.position.note_leak()
@@ -209,12 +216,9 @@ class MarkupReader:
         cursor = self._state.cursor
         row = parse.format
         closers = () if row.grammar == "messages" else row.closer or row.call.close
-        limits = (
-            *state.lexicon.end_tokens,
-            *state.lexicon.reasoning_closers,
-            *(row.closer if not closers else ()),
-            opener,
-        )
+        limits = [*state.lexicon.end_tokens, *state.lexicon.reasoning_closers, opener]
+        if not closers:
+            limits += row.closer
         with contextlib.suppress(Cut):
             while marks := tuple(filter(None, (*closers, *limits))):
                 _, found = yield from cursor.until(marks)
@@ -249,14 +253,16 @@ class MarkupReader:
         is_shown = standing > Standing.INTRODUCED and (state.position.is_enclosed or not parse.committed)
         may_be_text = hides_closer or is_shown or standing is Standing.TEXT
         if only_opener or (may_be_text and self._looks_again(raw)):
-            self._shows_markup |= not only_opener and not hides_closer
+            if not (only_opener or hides_closer):
+                self._shows_markup = True
             state.cursor.put_back(raw)
             return False
         raw = self._without_end_token(raw)
-        if parse.committed and raw.rstrip().endswith(parse.format.closer or parse.format.call.close or ("\0",)):
+        if parse.committed and raw.rstrip().endswith(parse.format.closer or parse.format.call.close):
             self._keep(FailedCall(raw, parse.name), standing)  # the model closed it, but some string in it never ends
         else:
-            state.cut_call |= is_meant
+            if is_meant:
+                state.cut_call = True
             if parse.committed and self._may_fail(standing):
                 state.channels.fail(FailedCall(raw, parse.name))
             else:
@@ -264,7 +270,8 @@ class MarkupReader:
         return True
 
     def _looks_again(self, raw: str) -> bool:
-        self._second_looks += len(raw) > _SHORT
+        if len(raw) > _SHORT:
+            self._second_looks += 1
         return self._second_looks <= _MOST_SECOND_LOOKS
 
     def _without_end_token(self, raw: str) -> str:

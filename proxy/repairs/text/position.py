@@ -37,6 +37,8 @@ _ABBREVIATION = re.compile(r"(?:\b\w\.\w|\A\d+)\.\Z")  # as in "e.g." and a list
 
 
 class Position:
+    """What stands before the cursor, as of the last `catch_up`."""
+
     fence = ""  # what would close the open code fence
     closer = ""  # and the open span, quotation or element
     in_json_string = False
@@ -72,7 +74,10 @@ class Position:
     def indent(self) -> int:
         """The answer's first line has none, since models often begin with a space."""
         has_earlier_line = self.last_words and (self.at_line_start or self._has_earlier_line)
-        return len(self.line[: len(self.line) - len(self.line.lstrip())].expandtabs(4)) if has_earlier_line else 0
+        if not has_earlier_line:
+            return 0
+        line = self.line.expandtabs(4)
+        return len(line) - len(line.lstrip())
 
     @property
     def on_shown_line(self) -> bool:
@@ -90,10 +95,9 @@ class Position:
         if not words or words.endswith("```"):
             return True
         stop = words.rstrip(_AFTER_THE_STOP)[-1:] or " "
-        is_stop = stop in _SENTENCE_ENDS or (
-            stop > "\u2600" and unicodedata.category(stop) == "So" and stop != SHOWN_MARKUP
-        )
-        return is_stop and not _ABBREVIATION.search(self.line.strip() if self._line_length < _TAIL else words)
+        if stop not in _SENTENCE_ENDS and not _is_emoji(stop):
+            return False
+        return not _ABBREVIATION.search(self.line.strip() if self._line_length < _TAIL else words)
 
     @property
     def after_colon(self) -> bool:
@@ -112,8 +116,8 @@ class Position:
         text = "".join(self.unread)
         self.unread.clear()
         self._recent = (self._recent + text[-lead_ins.LONGEST :])[-lead_ins.LONGEST :]
-        if self._reads_json:
-            self.in_json_string ^= _JSON_QUOTE.findall(text).count('"') % 2 == 1
+        if self._reads_json and _JSON_QUOTE.findall(text).count('"') % 2:
+            self.in_json_string = not self.in_json_string
         *lines, last = text.split("\n")
         for line in lines:
             self._scan(line)
@@ -147,11 +151,15 @@ class Position:
         if not self.at_line_start:
             self._has_earlier_line = True
             self._introduced_lines = 0 if self.after_colon else self._introduced_lines + 1
-            self.is_introduced |= self.after_colon and not self.fence
-            self.closer = "" if self.closer in ("'", "’") else self.closer
+            if self.after_colon and not self.fence:
+                self.is_introduced = True
+            if self.closer in ("'", "’"):
+                self.closer = ""
         else:
-            self.is_introduced &= not self._introduced_lines
-            self.closer = self.closer if self.closer in _LONG_LASTING else ""
+            if self._introduced_lines:
+                self.is_introduced = False
+            if self.closer not in _LONG_LASTING:
+                self.closer = ""
         self.line = ""
         self._line_length = 0
         self.tail = self.tail[1 - _TAIL :] + "\n"
@@ -164,7 +172,7 @@ class Position:
         elif not marks.startswith(self.fence):
             self.fence_is_empty = False
         elif rest.isalnum():  # a Markdown file that is shown with a fence of the same length inside
-            self._nested_fences = self._nested_fences + 1
+            self._nested_fences += 1
             self.fence_is_empty = True
         elif self._nested_fences:
             self._nested_fences -= 1
@@ -177,17 +185,25 @@ class Position:
             mark = found[0]
             after = text[found.end() : found.end() + 1]
             if self.closer:
-                unescaped = mark.removeprefix("\\") if self.closer == "`" else mark
-                closes = unescaped == self.closer or {mark, self.closer} <= {*_TYPOGRAPHIC}
-                is_apostrophe = mark in "'’" and after.isalpha()
-                self.closer = "" if closes and not is_apostrophe else self.closer
-                self.in_template |= mark == "{%" and self.closer != "`"
+                self._scan_enclosed(mark, after)
             elif mark in ("{{", "{%"):
                 self.in_template = True
             else:
-                self.closer = _closer_of(
-                    mark, (self.tail + text[max(0, found.start() - 3) : found.start()])[-3:], after
-                )
+                before = self.tail + text[max(0, found.start() - 3) : found.start()]
+                self.closer = _closer_of(mark, before[-3:], after)
+
+    def _scan_enclosed(self, mark: str, after: str) -> None:
+        unescaped = mark.removeprefix("\\") if self.closer == "`" else mark
+        closes = unescaped == self.closer or {mark, self.closer} <= {*_TYPOGRAPHIC}
+        is_apostrophe = mark in "'’" and after.isalpha()
+        if closes and not is_apostrophe:
+            self.closer = ""
+        elif mark == "{%" and self.closer != "`":
+            self.in_template = True
+
+
+def _is_emoji(character: str) -> bool:
+    return character > "\u2600" and character != SHOWN_MARKUP and unicodedata.category(character) == "So"
 
 
 def _closer_of(mark: str, before: str, after: str) -> str:
@@ -198,7 +214,8 @@ def _closer_of(mark: str, before: str, after: str) -> str:
         # Inches, feet and decades have a quote mark of their own.
         is_alone = (before[-1:] == after == " ") or (mark == "'" and after.isdigit())
         follows_wide_letter = before[-1:].isalpha() and before[-1] > "\u2e80"
-        return mark if (follows_wide_letter or _OPENS_ASCII_QUOTE.search(before)) and not is_alone else ""
+        may_open = follows_wide_letter or _OPENS_ASCII_QUOTE.search(before)
+        return mark if may_open and not is_alone else ""
     if mark == "‘":
         return "’"
     return mark if mark in _TYPOGRAPHIC else _CLOSERS.get(mark, "")

@@ -20,8 +20,11 @@ _LONGEST_TOKEN = 1024
 
 
 class TextReader:
+    """Takes one channel's text: by `feed_plain` while that needs no judgement, and else by `feed`."""
+
     def __init__(self, state: TextState, echo: str | None = None) -> None:
         self.state = state
+        self.channels = state.channels
         self.block: Block | None = None  # the engine's latest for this channel; written by the turn
         self.reasons = state.channels.mode is Mode.REASONING  # what `feed_plain` frees is reasoning
         self._marks: MarkReaders | None = None  # most answers hold no mark
@@ -48,7 +51,7 @@ class TextReader:
 
     @property
     def holding(self) -> bool:
-        if self.holding_text or self.state.channels.holding:
+        if self.holding_text or self.channels.holding:
             return True
         return not (self._reading is None or self.state.ended_at is not None or self._is_caught_up())
 
@@ -69,6 +72,13 @@ class TextReader:
     def is_in_markup(self) -> bool:
         return self._marks is not None and self._marks.markup.busy
 
+    def new_part_of(self, restated: str) -> str:
+        """Return what a restatement of all the text adds to that which has come. One that differs adds nothing."""
+        received = self.received
+        if received is None or not restated.startswith(received):
+            return ""
+        return restated[len(received) :]
+
     def feed_plain(self, text: str) -> str | None:
         """Take `text` if it completes no mark, or can only add to what is held, and return what is free to go.
 
@@ -81,7 +91,8 @@ class TextReader:
             place, mark = self.state.lexicon.find(joined, 0, final=False)
             if mark or is_damaged(text):
                 return None
-            text, self._unread = (joined, []) if place == len(joined) else (joined[:place], [joined[place:]])
+            text = joined[:place]
+            self._unread = [joined[place:]] if place < len(joined) else []
         self._freed.append(text)
         if len(self._freed) > _BATCH:
             self._file_freed()
@@ -90,13 +101,13 @@ class TextReader:
     def feed_plain_opening(self, text: str) -> bool:
         """Take the first words of an answer if they plainly begin its content, for `feed_plain` to go on from."""
         state = self.state
-        profile = self.state.context.profile
         has_read = self._marks or self._freed or state.length
-        if has_read or self._echo is not None or profile.dialect.may_begin_unmarked:
+        if has_read or self._echo is not None or state.profile.dialect.may_begin_unmarked:
             return False
         if not state.lexicon.opens_plainly(text):
             return False
-        state.channels.spoke = self._is_flowing = True
+        self.channels.has_content = True
+        self._is_flowing = True
         self._freed.append(text)
         return True
 
@@ -149,11 +160,11 @@ class TextReader:
 
     def _prepare_fast_path(self) -> None:
         state = self.state
-        channels = self.state.channels
+        channels = self.channels
         if not self._is_caught_up():
             self._is_quiet = state.cursor.is_quiet
         elif channels.mode is Mode.UNDECIDED:
-            self._is_quiet = self._has_no_mark if channels.spoke else None
+            self._is_quiet = self._has_no_mark if channels.has_content else None
         else:
             self._is_flowing = channels.flowing
             self.reasons = channels.mode is Mode.REASONING
@@ -162,13 +173,11 @@ class TextReader:
     def _hold(self, text: str) -> str | None:
         """Since cuts don't matter, text that can release nothing may wait to be read with what follows it."""
         is_quiet = self._is_quiet
-        if (
-            not is_quiet
-            or len(self._unread) > _BATCH
-            or len(text) > _LONGEST_TOKEN
-            or not is_quiet(text)
-            or is_damaged(text)
-        ):
+        if not is_quiet:
+            return None
+        if len(self._unread) > _BATCH or len(text) > _LONGEST_TOKEN:
+            return None
+        if not is_quiet(text) or is_damaged(text):
             return None
         self._unread.append(text)
         return ""
@@ -185,7 +194,7 @@ class TextReader:
             self._freed.clear()
             self.state.position.unread.append(text)
             self.state.receive(text)
-            self.state.channels.note_moved(text)
+            self.channels.note_moved(text)
 
     def _read(self, marks: MarkReaders, *, first: bool) -> Reading[None]:
         state = self.state
@@ -195,7 +204,7 @@ class TextReader:
         elif first:
             yield from marks.read_first()
         while state.ended_at is None:
-            may_open = not state.channels.spoke and state.channels.mode is not Mode.REASONING
+            may_open = not state.channels.has_content and state.channels.mode is not Mode.REASONING
             find = state.lexicon.find_at_opening if may_open else state.lexicon.find
             place, mark = find(cursor.text, cursor.at, final=cursor.closed)
             if place > cursor.at:

@@ -9,9 +9,11 @@ from proxy.repairs.text.state import TextState
 
 
 class ReasoningReader:
+    """Tells the tags that begin and end reasoning from those that the text only mentions."""
+
     def __init__(self, state: TextState) -> None:
         self._state = state
-        self._thinking = state.context.profile.dialect.thinking
+        self._thinking = state.profile.dialect.thinking
         self._closers = self._thinking.close if self._thinking else ()
         self._saw_tag = False
         self._in_answer_tags = False
@@ -24,7 +26,7 @@ class ReasoningReader:
         thinking = self._thinking
         cursor = self._state.cursor
         request = state.request
-        profile = state.context.profile
+        profile = state.profile
         if thinking is None or request.raw or not state.context.allows(Repair.REASONING):
             return
         if thinking.wordy:
@@ -67,8 +69,10 @@ class ReasoningReader:
 
     def learn(self, *, natural: bool) -> None:
         """After a natural stop with no tags, later answers need not wait, unless the template always opens the tag."""
-        if self._was_undecided and natural and not self._saw_tag and self._prefilled() != "always":
-            self._state.context.profile.plain_answers.add(self._state.request.thinking)
+        state = self._state
+        was_plain = self._was_undecided and natural and not self._saw_tag
+        if was_plain and self._prefilled() != "always":
+            state.profile.plain_answers.add(state.request.thinking)
 
     def _prefilled(self) -> str:
         assert self._thinking
@@ -108,12 +112,16 @@ class ReasoningReader:
         if after_opener is None:
             return False
         after = yield from state.cursor.peek(2, length)
-        if goes_on_as_sentence(after[:1].strip("\n") if after[:1].isspace() else "", after.lstrip(" ")[:1].strip()):
+        gap = after[:1].strip("\n") if after[:1].isspace() else ""
+        following = after.lstrip(" ")[:1].strip()
+        if goes_on_as_sentence(gap, following):
             return True
         state.position.catch_up()
         is_glued = after_opener.isalnum() or state.position.tail.endswith(("...", "…"))
         opener_is_near = any(tag in state.position.line + state.position.tail for tag in self._openers())
-        return (is_glued and opener_is_near) or (after_opener == ":" and state.position.is_introduced)
+        if is_glued and opener_is_near:
+            return True
+        return after_opener == ":" and state.position.is_introduced
 
     def _openers(self) -> tuple[str, ...]:
         return self._thinking.open if self._thinking else ("<think>",)
@@ -122,7 +130,7 @@ class ReasoningReader:
         state = self._state
         length = len(mark.spelling)
         is_own = self._thinking is not None and mark.spelling in (*self._thinking.open, *self._thinking.close)
-        if state.channels.spoke:
+        if state.channels.has_content:
             return is_own and (yield from self._read_late_tag(mark))
         if not is_own and (state.request.mentions(mark.spelling) or not mark.opens_reasoning):
             return False
@@ -146,23 +154,18 @@ class ReasoningReader:
     def _read_late_tag(self, mark: Mark) -> Reading[bool]:
         state = self._state
         length = len(mark.spelling)
-        plain_answers = state.context.profile.plain_answers
+        plain_answers = state.profile.plain_answers
         switch = state.request.thinking
         if mark.closes_reasoning:
-            if (
-                not self._saw_tag
-                and switch in plain_answers
-                and (yield from is_boundary(state.cursor, length, state.position))
-            ):
+            was_taken_for_plain = not self._saw_tag and switch in plain_answers
+            if was_taken_for_plain and (yield from is_boundary(state.cursor, length, state.position)):
                 plain_answers.discard(switch)
             return False
         gap = yield from state.cursor.gap(length)
         closer = yield from state.cursor.peek_any(self._closers, gap)
-        if (
-            closer
-            and not state.keeps_tokens
-            and (yield from is_used(state.cursor, mark, state.position, state.lexicon, has_leaked=False))
-        ):
+        if not closer or state.keeps_tokens:
+            return False
+        if (yield from is_used(state.cursor, mark, state.position, state.lexicon, has_leaked=False)):
             state.drop(gap + len(closer), Repair.REASONING)  # an empty stretch after the answer
             return True
         return False

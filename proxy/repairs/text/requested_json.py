@@ -16,7 +16,7 @@ _LABEL = re.compile(r"(?i)(?:j(?:s(?:on?)?)?)?\s*")
 def read_fenced_json(state: TextState) -> Reading[bool]:
     """Only if the fence is the whole answer, and holds nothing but JSON."""
     cursor = state.cursor
-    if state.channels.spoke or state.channels.mode is Mode.REASONING:
+    if state.channels.has_content or state.channels.mode is Mode.REASONING:
         return False
     start = state.offset
     opening = len(FENCE) + len((yield from cursor.peek_run(_LABEL, len(FENCE))))

@@ -12,9 +12,12 @@ _MOST_UNSCANNED = 1 << 15  # or one mark after a long answer would hold up other
 
 
 class TextState:
+    """The text that has come, how far it is read, and what its marks have shown so far."""
+
     def __init__(self, context: Context, lexicon: Lexicon, channels: Channels, name: TextChannel) -> None:
         self.context = context
         self.request = context.request
+        self.profile = context.profile
         self.lexicon = lexicon
         self.channels = channels
         self.cursor = Cursor()
@@ -37,9 +40,10 @@ class TextState:
 
     def receive(self, text: str) -> None:
         self.length += len(text)
-        if self.received is not None:
+        if self.length > _MOST_REMEMBERED:
+            self.received = None
+        elif self.received is not None:
             self.received.append(text)
-            self.received = self.received if self.length <= _MOST_REMEMBERED else None
         if self.length - self._scanned > _MOST_UNSCANNED:
             self._scanned = self.length
             self.position.read_whole_lines()
