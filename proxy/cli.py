@@ -23,7 +23,7 @@ _config_option = click.option(
 )
 
 
-class _Group(click.Group):
+class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)
@@ -32,7 +32,7 @@ class _Group(click.Group):
             context.exit(2)
 
 
-@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="wiremend")
 def main() -> None:
     """A reverse proxy that makes any agent work on any LLM engine: it translates and mends requests and responses."""
@@ -173,7 +173,8 @@ def doctor(context: click.Context, url: str | None, model: str | None, config: P
     from proxy.diagnosis.choosing import choose_engine
     from proxy.diagnosis.doctor_report import run_doctor
 
-    if url := url or os.environ.get("WIREMEND_UPSTREAM") or load_settings(config).upstream:
+    url = url or os.environ.get("WIREMEND_UPSTREAM") or load_settings(config).upstream
+    if url:
         settings = load_settings(config, {"upstream": url})
     elif url := choose_engine():
         settings = load_settings(config, {"upstream": url}).as_found()

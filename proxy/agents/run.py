@@ -16,7 +16,6 @@ from proxy.agents.catalog import AGENT_ROWS
 from proxy.agents.openings import Opening
 from proxy.agents.setups import Endpoint, Invocation, set_up
 from proxy.backends.identity import listed_names
-from proxy.backends.registry import BACKENDS
 from proxy.config.loader import ConfigError
 from proxy.config.settings import Settings
 from proxy.diagnosis.agents import AGENTS
@@ -53,7 +52,7 @@ async def run_agent(
         endpoint = await _find_endpoint(server, name, model, next(iter(settings.client_keys), "unused"))
         if not system.is_safe_argument(program, endpoint.model):
             raise ConfigError(f"The model's name can't be passed to {row.title}. Give it another with a rename rule.")
-        server.gateway.agents_model = endpoint.model
+        server.gateway.dispatcher.agents_model = endpoint.model
         with tempfile.TemporaryDirectory(prefix="wiremend-") as scratch:
             given = Invocation(arguments, _inherited_environment(settings))
             return await _run(program, set_up(name, endpoint, given, Path(scratch)))
@@ -79,7 +78,8 @@ async def _run(program: str, invocation: Invocation) -> int:
 
 async def _find_endpoint(server: Listening, name: str, model: str | None, key: str) -> Endpoint:
     routing = server.gateway.routing
-    session = server.gateway.services.upstream.unpooled
+    services = server.gateway.services
+    session = services.upstream.unpooled
     try:
         if routing.default and routing.default.engine and not model:
             _say(f"Starting the engine for {routing.default.engine.name}.")
@@ -118,7 +118,7 @@ async def _read_opening_ahead(
 ) -> None:
     services = server.gateway.services
     fingerprint = described.identity.fingerprint
-    may_ask = route.rule.read_ahead and BACKENDS[described.engine.kind].can_read_ahead
+    may_ask = route.may_read_ahead(described.engine)
     if not (may_ask and fingerprint and services.store.shelf):
         return
     model = (route.model, fingerprint.traits, sorted(fingerprint.names))

@@ -8,7 +8,8 @@ from proxy.wire.codec import JsonObject, as_object
 
 def apply_edits(request: JsonObject, edits: RequestEdits) -> None:
     for path in edits.drop:
-        *parents, key = [path] if path in request else path.split(".")
+        steps = [path] if path in request else path.split(".")
+        *parents, key = steps
         holder = request
         for parent in parents:
             holder = as_object(holder.get(parent))

@@ -17,6 +17,7 @@ from pydantic_core import ErrorDetails
 from proxy.config.settings import Settings, base_url
 from proxy.models.catalog import Catalog
 from proxy.models.schema import Family, Format
+from proxy.wire.codec import as_objects
 
 Place = tuple[str | int, ...]
 
@@ -103,8 +104,8 @@ def _without_main_engine(values: dict[str, Any], upstream: str | None) -> dict[s
     if not (values.get("upstream") or values.get("engine")):
         return kept
     kept.pop("upstream_key_env", None)
-    for rule in kept["models"] if isinstance(kept.get("models"), list) else ():
-        if isinstance(rule, dict) and not (rule.get("upstream") or rule.get("engine")):
+    for rule in as_objects(kept.get("models")):
+        if not (rule.get("upstream") or rule.get("engine")):
             rule.pop("upstream_key_env", None)
     return kept
 
@@ -189,7 +190,8 @@ def _line_of(node: yaml.Node | None, place: Place) -> int:
     for step in place:
         if isinstance(node, yaml.MappingNode):
             key, node = next(((key, value) for key, value in node.value if key.value == step), (None, None))
-            line = key.start_mark.line if key else line
+            if key:
+                line = key.start_mark.line
         elif isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
             node = node.value[step]
             line = node.start_mark.line

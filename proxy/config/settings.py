@@ -19,9 +19,13 @@ Preset = Literal["llama-cpp-python", "llama-server", "vllm", "sglang", "ollama"]
 _VARIABLE = re.compile(r"\$\{(\w+)\}|\A\$([A-Z_][A-Z0-9_]*)\Z")
 
 
+def is_port(word: str) -> bool:
+    return re.fullmatch(r"[0-9]{1,5}", word) is not None and int(word) < 65536
+
+
 def split_address(address: str) -> tuple[str, int]:
     host, _, port = address.rpartition(":")
-    if not (port.isascii() and port.isdigit() and int(port) < 65536) or "/" in host:
+    if not is_port(port) or "/" in host:
         raise ValueError("write it as HOST:PORT, such as 127.0.0.1:8400")
     return host.strip("[]") or "127.0.0.1", int(port)
 
@@ -41,9 +45,10 @@ def _address(address: str) -> str:
 def base_url(url: str) -> str:
     url = url.strip()
     parts = urlsplit(url if "://" in url else f"http://{url}")
-    if parts.username or parts.password or parts.query or parts.fragment:
+    if any((parts.username, parts.password, parts.query, parts.fragment)):
         raise ValueError("the URL may hold no password or query; name a variable with the key in upstream_key_env")
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or " " in url:
+    has_address = parts.hostname and parts.port != 0
+    if parts.scheme not in ("http", "https") or not has_address or " " in url:
         raise ValueError("write it as http://HOST:PORT or https://HOST")
     path = re.sub("/+", "/", parts.path).rstrip("/")
     if path.endswith("/completions"):

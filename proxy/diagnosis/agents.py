@@ -25,11 +25,10 @@ class Agent:
     def too_small(self, context_size: int | None, *, can_grow: bool) -> str | None:
         if context_size is None or context_size > self.first_request_tokens:
             return None
-        remedy = (
-            "Use a model with a longer one, or raise the rule max_context"
-            if can_grow
-            else "Start the engine with a larger one"
-        )
+        if can_grow:
+            remedy = "Use a model with a longer one, or raise the rule max_context"
+        else:
+            remedy = "Start the engine with a larger one"
         return (
             f"The context of {context_size} tokens is too small for {self.title}'s first request, which takes about "
             f"{self.first_request_tokens}. {remedy}: 32768 or more."

@@ -54,6 +54,8 @@ class RecordedAttempt:
 
 
 class RecordingExchange(Exchange):
+    """An exchange that keeps each step, so that it can be shown and replayed."""
+
     def __init__(
         self, api: Api, request: JsonObject, body: bytes, seed: str = "", now: int = 0, largest: int = LARGEST
     ) -> None:
@@ -78,7 +80,8 @@ class RecordingExchange(Exchange):
     def feed(self, data: bytes) -> bytes:
         attempt = self._attempt()
         sent = []
-        for event in _EVENTS[attempt.request.api.style].findall(data) if attempt.is_streaming else [data]:
+        events = _EVENTS[attempt.request.api.style].findall(data) if attempt.is_streaming else [data]
+        for event in events:
             if self.step is attempt:
                 sent.append(self._step("feed", None, event, lambda: Exchange.feed(self, event)))  # noqa: B023
         return b"".join(sent)
@@ -100,8 +103,10 @@ class RecordingExchange(Exchange):
         return self._step("keep_alive", None, b"", super().keep_alive)
 
     def spans_of(self, recorded: RecordedAttempt) -> list[Span]:
-        is_open = recorded is self.attempts[-1]
-        return (recorded.attempt.context.tally.spans or [])[recorded.first_span :] if is_open else recorded.spans
+        if recorded is not self.attempts[-1]:
+            return recorded.spans
+        tally = recorded.attempt.context.tally
+        return (tally.spans or [])[recorded.first_span :]
 
     def export(self) -> JsonObject:
         return {
@@ -159,7 +164,8 @@ class RecordingExchange(Exchange):
             if self.attempts:
                 self.attempts[-1].spans = self.spans_of(self.attempts[-1])
             self.attempts.append(RecordedAttempt(self.step, len(self.step.context.tally.spans or ())))
-            self.size += 0 if self.step.request.body is self.request.body else len(self.step.request.body)
+            if self.step.request.body is not self.request.body:
+                self.size += len(self.step.request.body)
         return sent
 
 

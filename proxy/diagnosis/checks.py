@@ -172,7 +172,10 @@ async def _cut_call(trials: Trials, markup: Trial, native: Trial, forced: JsonOb
     if not (markup.got.calls or native.has_native_call):
         return Finding(check, Verdict.NOT_PROVOKED, "The model made no call.")
     is_forced = native.has_native_call and native is not markup
-    trial = await _ask_for_call(trials, _LONG_CITY, 5 if is_forced else 22, forced if is_forced else {})
+    if is_forced:
+        trial = await _ask_for_call(trials, _LONG_CITY, 5, forced)
+    else:
+        trial = await _ask_for_call(trials, _LONG_CITY, 22, {})
     if trial.failure or trial.got.finish != "length" or trial.got.reasoning:
         return Finding(check, Verdict.NOT_PROVOKED, "The limit did not fall inside the call.")
     if Repair.FINISH in trial.repairs:

@@ -77,6 +77,13 @@ async def _diagnose(
     progress("Trying each agent's request")
     size = described.usable_context(rule.max_context)
     agents = [await check_agent(agent, trials, size) for agent in AGENTS.values()]
-    name = f"{identity.kind} {identity.version}".strip()
-    endpoints = [api.path for api in answers]
-    return Diagnosis(name, model, profile.family, list(profile.dialect.stop), endpoints, size, findings, agents)
+    return Diagnosis(
+        engine=f"{identity.kind} {identity.version}".strip(),
+        model=model,
+        family=profile.family,
+        end_tokens=list(profile.dialect.stop),
+        endpoints=[api.path for api in answers],
+        context_size=size,
+        checks=findings,
+        agents=agents,
+    )

@@ -52,14 +52,15 @@ async def run_doctor(settings: Settings, model: str | None, *, as_json: bool) ->
 
 def _print(diagnosis: Diagnosis, console: Console) -> None:
     about = Table.grid(padding=(0, 2))
-    for name, value in (
-        ("Engine", diagnosis.engine),
-        ("Model", diagnosis.model),
-        ("Family", diagnosis.family or "unknown"),
-        ("End tokens", " ".join(diagnosis.end_tokens) or "unknown"),
-        ("Context", f"{diagnosis.context_size} tokens" if diagnosis.context_size else "unknown"),
-        ("Endpoints", " ".join(diagnosis.endpoints)),
-    ):
+    facts = {
+        "Engine": diagnosis.engine,
+        "Model": diagnosis.model,
+        "Family": diagnosis.family or "unknown",
+        "End tokens": " ".join(diagnosis.end_tokens) or "unknown",
+        "Context": f"{diagnosis.context_size} tokens" if diagnosis.context_size else "unknown",
+        "Endpoints": " ".join(diagnosis.endpoints),
+    }
+    for name, value in facts.items():
         about.add_row(Text(name, "bold"), Text(printable(value)))
     checks = Table("Check", "Result", "Detail", box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     checks.columns[0].no_wrap = checks.columns[1].no_wrap = True

@@ -40,7 +40,8 @@ def _start_of_version_3(profile: JsonObject, engine: JsonObject) -> list[JsonObj
 def _from_version_1(capture: JsonObject) -> JsonObject:
     profile = dict(capture["profile"])
     off = [*profile.get("off", ()), *_NOT_IN_VERSION_1]
-    off += [Repair.ERROR_SHAPE] if Repair.BROKEN_STREAM in off else []
+    if Repair.BROKEN_STREAM in off:
+        off.append(Repair.ERROR_SHAPE)
     profile |= {"off": off, "retries": 0, "event_limit": capture["event_limit"]}
     if dialect := profile.get("dialect"):  # any residue could stand around words
         profile["dialect"] = dialect | {"wrappers": dialect.get("strip", [])}

@@ -6,7 +6,7 @@ from proxy.protocols import errors
 from proxy.protocols.apis import Api
 from proxy.repairs.context import Context
 from proxy.repairs.names import Tally
-from proxy.repairs.pieces import CallFragment, Error, Finish, Piece, Reasoning, Text, Usage
+from proxy.repairs.pieces import CallFragment, Error, Finish, Piece, Reasoning, Text, Usage, text_of
 from proxy.repairs.profile import Profile
 from proxy.repairs.request_info import RequestInfo
 from proxy.wire import codec
@@ -23,7 +23,7 @@ class Call:
 
 
 @dataclass
-class Reading:
+class ClientView:
     """Of the first choice."""
 
     content: str = ""
@@ -37,11 +37,11 @@ class Reading:
     choices: int = 1
 
 
-def read_response(api: Api, request: RequestInfo, status: int, body: bytes) -> Reading:
+def read_response(api: Api, request: RequestInfo, status: int, body: bytes) -> ClientView:
     if status >= 300:
         text = body.decode(errors="replace")
-        return Reading(error=errors.read_error(codec.object_in(text) or text).message)
-    reading = Reading()
+        return ClientView(error=errors.read_error(codec.object_in(text) or text).message)
+    reading = ClientView()
     calls = dict[object, Call]()
     texts: dict[type, list[str]] = {Text: [], Reasoning: []}
     for piece in _pieces(api, request, body):
@@ -49,14 +49,15 @@ def read_response(api: Api, request: RequestInfo, status: int, body: bytes) -> R
         match piece:
             case _ if piece.choice > 0:
                 pass
-            case Text() | Reasoning():
-                texts[type(piece)] = [piece.text] if piece.restates and piece.text else texts[type(piece)]
-                texts[type(piece)] += [] if piece.restates else [piece.text]
+            case Text() | Reasoning() if not piece.restates:
+                texts[type(piece)].append(piece.text)
+            case Text() | Reasoning() if piece.text:
+                texts[type(piece)] = [piece.text]
             case CallFragment():
                 call = calls.setdefault(len(calls) if piece.begins and piece.key is None else piece.key, Call())
                 call.name = call.name or piece.name
-                if given := piece.arguments:
-                    call.arguments += given if isinstance(given, str) else codec.dumps_text(given)
+                if piece.arguments:
+                    call.arguments += text_of(piece) or codec.dumps_text(piece.arguments)
             case Finish():
                 reading.finish = piece.word or reading.finish
             case Usage():

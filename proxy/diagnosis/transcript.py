@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from proxy.diagnosis.capture import RecordedAttempt, RecordingExchange
-from proxy.diagnosis.reading import Reading, read_response
+from proxy.diagnosis.reading import ClientView, read_response
 from proxy.exchange.attempt import Attempt
 from proxy.exchange.outcome import Ending
 from proxy.protocols.apis import Api
@@ -61,7 +61,8 @@ def first_changed_text(earlier: RecordingExchange, later: RecordingExchange) -> 
 
 
 def _parts_as_sent(exchange: RecordingExchange) -> list[str]:
-    sent = as_object(codec.loads_request(exchange.attempts[0].attempt.request.body))
+    first = exchange.attempts[0].attempt
+    sent = as_object(codec.loads_request(first.request.body))
     messages = as_objects(sent.get("messages"))
     return [codec.dumps_text(part) for part in (*messages[:1], sent.get("tools"), *messages[1:])]
 
@@ -80,7 +81,7 @@ def preview(exchange: RecordingExchange) -> JsonObject:
     return known
 
 
-def clients_view(exchange: RecordingExchange) -> Reading:
+def clients_view(exchange: RecordingExchange) -> ClientView:
     status = exchange.reply.whole.status if exchange.reply.whole else 200
     return read_response(exchange.reply.api, exchange.request, status, b"".join(step.client for step in exchange.steps))
 
@@ -155,7 +156,7 @@ def _purpose(exchange: RecordingExchange, number: int) -> str:
     return "mended after a refusal" if attempt.request.repairs else "sent again"
 
 
-def _shown(reading: Reading, spans: list[Span]) -> JsonObject:
+def _shown(reading: ClientView, spans: list[Span]) -> JsonObject:
     channels = {
         name: _segments(getattr(reading, name), [it for it in spans if it.channel == name])
         for name in ("content", "reasoning")

@@ -8,7 +8,7 @@ import aiohttp
 from proxy.backends.engine_info import EngineInfo
 from proxy.backends.questions import Question
 from proxy.diagnosis.capture import RecordingExchange
-from proxy.diagnosis.reading import Reading
+from proxy.diagnosis.reading import ClientView
 from proxy.diagnosis.replay import play
 from proxy.diagnosis.transcript import clients_view
 from proxy.engines.prober import TROUBLE, Prober
@@ -33,7 +33,7 @@ class Trial:
     heard: str  # the engine's text
     has_native_call: bool
     has_native_reasoning: bool
-    got: Reading  # by a client of the proxy
+    got: ClientView
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,14 @@ class Trials:
         last = exchange.attempts[-1].attempt if exchange.attempts else None
         turn = last.answer.turns.get(0) if last else None
         return Trial(
-            last.status if last else 400,
-            _chat_form(last.request) if last and mends_request else {},
-            set(exchange.tally),
-            exchange.reply.failure,
-            (turn.written_content or "") if turn else "",
-            bool(turn and turn.calls.has_native),
-            bool(turn and turn.thoughts),
-            clients_view(exchange),
+            status=last.status if last else 400,
+            chat_form=_chat_form(last.request) if last and mends_request else {},
+            repairs=set(exchange.tally),
+            failure=exchange.reply.failure,
+            heard=(turn.written_content or "") if turn else "",
+            has_native_call=bool(turn and turn.has_native_calls),
+            has_native_reasoning=bool(turn and turn.thoughts),
+            got=clients_view(exchange),
         )
 
 

@@ -59,6 +59,8 @@ Refresh = Callable[[Discovered], Coroutine[Any, Any, None]]
 
 
 class Discovery:
+    """Keeps what is known of each engine and model, and asks again when that is stale."""
+
     def __init__(self) -> None:
         self._entries: OrderedDict[tuple[str, str], Discovered] = OrderedDict()
         self._tasks: set[asyncio.Task[None]] = set()

@@ -46,7 +46,8 @@ def choose_file(repo_id: str, files: list[str], quant: str) -> str:
     models = sorted(file for file in files if file.endswith(".gguf") and not _is_companion(file, files))
     if not models:
         raise LaunchError(f"{repo_id} holds no GGUF file. Name a GGUF repo, or use --engine vllm or sglang.")
-    for wanted in (quant.lower(),) if quant else (*_PREFERRED_QUANTS, ""):
+    quants = (quant.lower(),) if quant else (*_PREFERRED_QUANTS, "")
+    for wanted in quants:
         spelling = re.compile(rf"(?<![a-z0-9]){re.escape(wanted)}(?![a-z0-9_])" if wanted else "")
         if file := next((file for file in models if spelling.search(file.lower())), None):
             return file

@@ -9,6 +9,7 @@ import aiohttp
 
 from proxy.backends.registry import BACKENDS, IDENTIFIABLE
 from proxy.config.loader import ConfigError
+from proxy.config.settings import is_port
 from proxy.engines.identify import identify
 from proxy.engines.prober import TROUBLE, Prober
 
@@ -31,7 +32,7 @@ def ports() -> list[int]:
     if given is None:
         return sorted({backend.usual_port for backend in IDENTIFIABLE if backend.usual_port})
     words = given.replace(",", " ").split()
-    if not all(word.isascii() and word.isdigit() and len(word) < 6 and int(word) < 65536 for word in words):
+    if not all(map(is_port, words)):
         raise ConfigError("WIREMEND_FIND_PORTS must list port numbers, such as 8080,11434.")
     return list(map(int, words))
 

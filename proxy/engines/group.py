@@ -34,11 +34,13 @@ class Group:
         wanted = queue[0][0] if queue else None
         active = self._active
         if active and not active.leases:
-            if active is not wanted and (wanted or active.is_retired or active.is_idle):
+            is_unneeded = wanted or active.is_retired or active.is_idle
+            if active is not wanted and is_unneeded:
                 active.stop()
             if not active.has_process:
                 active = self._active = None
-        if wanted and active in (None, wanted) and not (wanted.is_stopping or wanted.predecessors):
+        has_room = active in (None, wanted)
+        if wanted and has_room and _can_start(wanted):
             self._admit(wanted)
         return before != (self._active, len(self._queue))
 
@@ -53,3 +55,7 @@ class Group:
             elif not granted.cancelled():
                 engine.leases += 1
                 granted.set_result(None)
+
+
+def _can_start(engine: ManagedEngine) -> bool:
+    return not (engine.is_stopping or engine.predecessors)

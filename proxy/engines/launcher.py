@@ -87,13 +87,13 @@ async def launch(order: Order, session: aiohttp.ClientSession) -> Running:
         child = await Child.start(plan.argv, plan.env, spec.stop_timeout)
         sizes = [int(size) for size in re.findall(r"--n_ctx[ =](\d+)", " ".join(plan.argv))]
         running = Running(
-            child,
-            url,
-            model,
-            sizes[-1] if sizes else None,
-            Liveness(child.pid, port, spec.hang_timeout),
-            url + plan.health,
-            session,
+            child=child,
+            url=url,
+            model=model,
+            context_size=sizes[-1] if sizes else None,
+            liveness=Liveness(child.pid, port, spec.hang_timeout),
+            _health_url=url + plan.health,
+            _session=session,
         )
         try:
             await _until_ready(running, order)
@@ -102,7 +102,8 @@ async def launch(order: Order, session: aiohttp.ClientSession) -> Running:
             await child.stop()
             raise
     running.liveness.note_progress()
-    if preset_of(spec) == "llama-cpp-python" and spec.gpu != "none" and has_nvidia_gpu() and not child.gpu_layers:
+    should_offload = preset_of(spec) == "llama-cpp-python" and spec.gpu != "none"
+    if should_offload and has_nvidia_gpu() and not child.gpu_layers:
         log.warning(
             "This machine has a GPU, but llama-cpp-python runs on the CPU. If the `gpu` setting is right, rebuild it: "
             "CMAKE_ARGS=-DGGML_CUDA=on pip install --force-reinstall --no-cache-dir llama-cpp-python"

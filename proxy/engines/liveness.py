@@ -13,6 +13,8 @@ _BUSY = 0.03  # of one core; answering health checks takes less
 
 
 class Liveness:
+    """Tells an engine that is slow from one that hangs."""
+
     def __init__(self, pid: int, port: int, timeout: float) -> None:
         self.waiting = 0  # requests that wait for the engine's next byte
         self._pid = pid
@@ -31,7 +33,8 @@ class Liveness:
         is_busy = cpu_seconds - self._cpu_seconds > max(_BUSY * (now - self._sampled_at), 0.025)
         self._sampled_at = now
         self._cpu_seconds = cpu_seconds
-        if is_busy if self.waiting else is_healthy:
+        shows_life = is_busy if self.waiting else is_healthy
+        if shows_life:
             self._alive_at = now
         if now - self._alive_at <= self._timeout:
             return None

@@ -23,6 +23,8 @@ log = logging.getLogger("wiremend")
 
 
 class ManagedEngine:
+    """One engine that we launch, over all its starts."""
+
     def __init__(
         self, order: Order, launch: Launcher, on_change: Callable[[], None], on_restart: Callable[[str], None]
     ) -> None:

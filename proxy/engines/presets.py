@@ -99,7 +99,9 @@ def served_names(spec: EngineSpec) -> list[str]:
     ]
     _, *after = list(dropwhile(lambda word: word.replace("_", "-") != "--served-model-name", words)) or [""]
     names = list(takewhile(lambda word: not word.startswith("-"), after))
-    return names or ([spec.model] if spec.model and spec.preset in ("vllm", "sglang", "ollama") else [])
+    if not names and spec.model and spec.preset in ("vllm", "sglang", "ollama"):
+        return [spec.model]
+    return names
 
 
 def check_installed(spec: EngineSpec) -> None:
@@ -144,7 +146,8 @@ def _command(spec: EngineSpec, weights: Weights) -> list[str]:
             return argv + (["--kv_overrides", declared_end] if declared_end else [])
         case "llama-server":
             argv = ["llama-server", "--model", model, *address, "--jinja", "--n-gpu-layers", "999" if on_gpu else "0"]
-            argv += ["--mmproj", weights.projector] if weights.projector else []
+            if weights.projector:
+                argv += ["--mmproj", weights.projector]
             return argv + (["--override-kv", declared_end] if declared_end else [])
         case "vllm":
             return ["vllm", "serve", model, *address]

@@ -34,6 +34,8 @@ TROUBLE = (aiohttp.ClientError, TimeoutError, Refused)
 
 @dataclass(frozen=True)
 class Prober:
+    """Carries out a backend's questions over HTTP."""
+
     session: aiohttp.ClientSession
     url: str
     headers: dict[str, str]
@@ -51,11 +53,13 @@ class Prober:
         self, path: str, body: bytes | None = None
     ) -> contextlib.AbstractAsyncContextManager[aiohttp.ClientResponse]:
         """GET, or POST `body`, which vLLM reads only if it is labelled as JSON."""
+        headers = self.headers if body is None else self.headers | {"Content-Type": "application/json"}
+        query = "" if "?" in path else self.query
         return self.session.request(
             "GET" if body is None else "POST",
-            self.url + path + ("" if "?" in path else self.query),
+            self.url + path + query,
             data=body,
-            headers=self.headers if body is None else self.headers | {"Content-Type": "application/json"},
+            headers=headers,
             timeout=aiohttp.ClientTimeout(total=self.timeout),
             allow_redirects=False,
             **self.options,

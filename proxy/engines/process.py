@@ -17,6 +17,8 @@ _OFFLOADED = re.compile(rb"offloaded (\d+)/\d+ layers to GPU")
 
 
 class Child:
+    """One engine process and its output."""
+
     def __init__(self, process: asyncio.subprocess.Process, secrets: list[str]) -> None:
         self.pid = process.pid
         self.gpu_layers = 0

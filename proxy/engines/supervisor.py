@@ -12,6 +12,8 @@ from proxy.wire.failure import Failure
 
 
 class Supervisor:
+    """Owns the engines that we launch."""
+
     def __init__(self, launch: Launcher, on_restart: Callable[[str], None]) -> None:
         self.engines: dict[str, ManagedEngine] = {}  # those of the present configuration
         self._launch = launch

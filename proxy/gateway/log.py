@@ -26,6 +26,8 @@ _LAST_WRITES = 1.0
 
 
 class Log(logging.Handler):
+    """Writes the lines of the log without blocking the event loop."""
+
     def __init__(self, descriptor: int = 2) -> None:
         super().__init__()
         self.as_json = False

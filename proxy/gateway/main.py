@@ -76,11 +76,10 @@ async def listening(
         gateway.configure(settings)
         files = reloader.Reloader(gateway, path, load)
         sweeper = Sweeper(gateway)
-        for step, pause, job in (
-            (sweeper.sweep, sweeper.pause, "the sweep"),
-            (files.check_file, lambda: reloader.POLL, "the file watch"),
-        ):
-            stack.callback(spawn(repeat(step, pause, job), job).cancel)
+        sweeping = spawn(repeat(sweeper.sweep, sweeper.pause, "the sweep"), "the sweep")
+        stack.callback(sweeping.cancel)
+        watching = spawn(repeat(files.check_file, lambda: reloader.POLL, "the file watch"), "the file watch")
+        stack.callback(watching.cancel)
         runner = await _listen(gateway)
         stack.push_async_callback(runner.cleanup)
         give_memory_back()
@@ -119,8 +118,9 @@ async def _listen(gateway: Gateway) -> web.BaseRunner:
 
 async def _drain(gateway: Gateway, signalled_again: asyncio.Event) -> None:
     gateway.draining = True
+    settings = gateway.routing.settings
     if gateway.in_flight:
-        timeout = gateway.routing.settings.timeouts.drain
+        timeout = settings.timeouts.drain
         log.info("Waiting up to %g s for %d requests. Signal again to end them now.", timeout, len(gateway.in_flight))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timeout):

@@ -21,6 +21,8 @@ class _DroppedLines(Collector):
 
 
 class Metrics:
+    """The Prometheus series."""
+
     def __init__(self, dropped_lines: Callable[[], int]) -> None:
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry = self.registry = CollectorRegistry()

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache, reduce
 from typing import Any
 
+from proxy.backends.engine_info import EngineInfo
+from proxy.backends.registry import BACKENDS
 from proxy.config.loader import ConfigError, catalog_of
 from proxy.config.profiles import build_profile
 from proxy.config.settings import Destination, Rule, Settings
@@ -54,6 +56,9 @@ class Route:
     sources: tuple[ModelInfo | None, ...] = ()  # of the profile
     profile: Profile | None = None
 
+    def may_read_ahead(self, engine: EngineInfo) -> bool:
+        return self.rule.read_ahead and BACKENDS[engine.kind].can_read_ahead
+
 
 class Routing:
     """The rules and engines of one reading of the settings."""
@@ -102,7 +107,9 @@ class Routing:
         if rule.upstream_key_env and target is self.default and not self.settings.is_found:
             target = Target(target.url, target.engine, rule.upstream_key(), target.options)
         served = served_names(target.engine.spec) if target.engine else []
-        rename = rule.rename or (served[0] if served and model not in served else None)
+        rename = rule.rename
+        if not rename and served and model not in served:
+            rename = served[0]
         return Route(model, rule, target, rename if rename != model else None)
 
     def _target(self, place: Destination) -> Target | None:

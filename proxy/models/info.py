@@ -20,6 +20,8 @@ _AFTER_CONTENT = re.compile(r"""(?:[cC]ontent['"]?\]?|\.Response)(?:\s*\|\s*\w+)
 
 @dataclass(frozen=True, eq=False)
 class ModelInfo:
+    """What an engine or a model's files say about the model."""
+
     names: tuple[str, ...] = ()  # paths and repos, the most telling first
     architecture: str = ""
     special: frozenset[str] = frozenset()
@@ -33,16 +35,16 @@ class ModelInfo:
 
     def completed_by(self, other: "ModelInfo") -> "ModelInfo":
         return ModelInfo(
-            self.names + other.names,
-            self.architecture or other.architecture,
-            self.special | other.special,
-            self.declared_ends | other.declared_ends,
-            self.template or other.template,
-            self.sample or other.sample,
-            self.prompts or other.prompts,
-            self.prompts_after_tool or other.prompts_after_tool,
-            self.engine_ends | other.engine_ends,
-            self.reasoning_field or other.reasoning_field,
+            names=self.names + other.names,
+            architecture=self.architecture or other.architecture,
+            special=self.special | other.special,
+            declared_ends=self.declared_ends | other.declared_ends,
+            template=self.template or other.template,
+            sample=self.sample or other.sample,
+            prompts=self.prompts or other.prompts,
+            prompts_after_tool=self.prompts_after_tool or other.prompts_after_tool,
+            engine_ends=self.engine_ends | other.engine_ends,
+            reasoning_field=self.reasoning_field or other.reasoning_field,
         )
 
     def turn_end(self) -> str | None:

@@ -148,7 +148,8 @@ def api_at(path: str) -> Api | None:
     if _NOT_GENERATION.search(path):
         return None
     for api in APIS.values():
-        if api.is_at(path) if api.is_at else path.endswith(api.path.removeprefix("/v1")):
+        is_there = api.is_at(path) if api.is_at else path.endswith(api.path.removeprefix("/v1"))
+        if is_there:
             return api
     return None
 

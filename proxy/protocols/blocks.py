@@ -48,6 +48,8 @@ class ClientBlock:
 
 
 class BlockEncoder(Encoder):
+    """Writes a protocol whose blocks must be opened, numbered and closed."""
+
     plain_keys: ClassVar[frozenset[str]]  # what a delta may hold and still say nothing
 
     def __init__(self, context: Context) -> None:
@@ -178,6 +180,10 @@ class BlockEncoder(Encoder):
     def _of(self, source: Block | None) -> ClientBlock | None:
         return self._by_source.get(source.parent or source) if source else None
 
+    def _last_if_open(self, kind: BlockKind) -> ClientBlock | None:
+        last = self._opened[-1] if self._opened else None
+        return last if last and last.is_open and last.kind == kind else None
+
     def _own(self, kind: BlockKind) -> ClientBlock:
         return ClientBlock(kind, self._new_body(kind))
 
@@ -187,8 +193,7 @@ class BlockEncoder(Encoder):
         block = self._of(piece.block)
         if block is None or not block.is_open:
             if block is None or block.index >= 0:
-                last = self._opened[-1] if self._opened else None
-                block = last if last and last.is_open and last.kind == kind else self._own(kind)
+                block = self._last_if_open(kind) or self._own(kind)
             self._open(block)
         self._write_delta(block, piece.block, piece.text, piece.event)
 
@@ -231,7 +236,8 @@ class BlockEncoder(Encoder):
                     self._open(earlier)
         # Codex orders its history by when items end, so text is closed ahead of a call that we found in it.
         for other in list(self._still_open):
-            if other.kind != "call" and (other.source is None or (other.kind == "text" and block.source is None)):
+            was_found_in_it = other.kind == "text" and block.source is None
+            if other.kind != "call" and (other.source is None or was_found_in_it):
                 self._close(other)
         self._unopened.pop(block, None)
         block.index = len(self._opened)

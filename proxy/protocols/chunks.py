@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from proxy.protocols.encoder import Encoder
 from proxy.repairs.context import Context
 from proxy.repairs.pieces import NO_CHOICE, End, Finish, Opaque, Piece, Usage
-from proxy.wire.codec import JsonObject, as_int, as_text
+from proxy.wire.codec import JsonObject, as_int, as_object, as_text
 from proxy.wire.events import Event
 
 _GROWING_TEXT = frozenset(
@@ -15,6 +15,8 @@ _GROWING_TEXT = frozenset(
 
 
 class ChunkEncoder(Encoder):
+    """Writes a protocol whose events are all chunks of one shape."""
+
     plain_keys: ClassVar[frozenset[str]]  # what a chunk may hold and still say nothing
 
     def __init__(self, context: Context) -> None:
@@ -26,12 +28,14 @@ class ChunkEncoder(Encoder):
     def write(self, pieces: list[Piece]) -> None:
         piece = pieces[0]
         event = piece.event
-        if piece.verbatim and event and len(pieces) == 1 and piece.choice in self._in_step:
+        is_whole_event = piece.verbatim and len(pieces) == 1
+        if event and is_whole_event and piece.choice in self._in_step:
             self.events.append(event)
         elif type(piece) is End:
             self._write_end(piece)
         elif type(piece) is Opaque:
-            self.events += [self._adopt(event)] if event else []
+            if event:
+                self.events.append(self._adopt(event))
         else:
             self._write_chunk(pieces)
 
@@ -95,7 +99,7 @@ class ChunkEncoder(Encoder):
             self._write_usage(usage.event, usage)
 
     def _says_nothing(self, chunk: Any, parts: list[JsonObject]) -> bool:
-        for holder in (chunk, *parts) if isinstance(chunk, dict) else parts:
+        for holder in (as_object(chunk), *parts):
             for key in holder.keys() - self.plain_keys:
                 if holder[key]:
                     return False

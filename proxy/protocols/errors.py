@@ -29,7 +29,8 @@ def read_error(value: Any, status: int = 502) -> Failure:
     message = as_text(words) or as_text(value) or codec.dumps_text(value)
     code = as_text(inner.get("code")) or as_text(inner.get("type"))
     own_status = as_int(inner.get("code")) or 0
-    status = own_status if status == 502 and 400 <= own_status < 600 else status
+    if status == 502 and 400 <= own_status < 600:
+        status = own_status
     failure = Failure(status, code if code not in ("", "error") else "engine_error", message, culprit="engine")
     failure.quotes_engine = True
     return failure

@@ -46,7 +46,8 @@ class ChatRequest:
         """Fields that we don't know go on under their own names, since they are probably the engine's."""
         for key, value in request.items():
             if key in dropped:
-                self.left_out += [key] if value else []
+                if value:
+                    self.left_out.append(key)
             elif key not in read and value is not None:
                 self.fields[renamed.get(key, key)] = value
 
@@ -98,7 +99,8 @@ class ChatRequest:
     def set_tools(self, functions: list[JsonObject], choice: Any = None) -> None:
         if functions:
             self.fields["tools"] = [{"type": "function", "function": function} for function in functions]
-            self.fields |= {"tool_choice": choice} if choice else {}
+            if choice:
+                self.fields["tool_choice"] = choice
         else:
             self.fields.pop("parallel_tool_calls", None)
 

@@ -146,3 +146,8 @@ def _finite(spelling: str) -> float | None:
     if math.isnan(number):
         return None
     return number if math.isfinite(number) else math.copysign(_STAND_IN_FOR_INFINITY, number)
+
+
+def one_or_more(value: Any) -> list[JsonObject]:
+    """Return the objects of a list, or a lone object as a list."""
+    return as_objects(value if type(value) is list else [value])

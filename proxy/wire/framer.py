@@ -28,6 +28,8 @@ _NEXT_EVENT = re.compile(rb'data: ?(?:\{"|\[DONE\])|event: ?[\w.]+\Z')
 
 
 class Framer:
+    """Cuts one response's bytes into events."""
+
     def __init__(self, style: Style, model: str, limit: int) -> None:
         self._has_ids = False
         self._style = style
@@ -110,8 +112,7 @@ class Framer:
         payload = self._payload
         end_before = self._line_end
         self._line_end = end
-        may_go_on = payload and payload.unfinished and (self._bare or payload.in_string)
-        if payload and may_go_on and not _NEXT_EVENT.match(line):
+        if payload and self._may_go_on(payload) and not _NEXT_EVENT.match(line):
             self._raw += line + end
             self._misframed |= not payload.in_string
             payload.add(end_before + line)
@@ -120,8 +121,13 @@ class Framer:
         else:
             self._raw += line + end
             self._blank_line(misframed=bool(line))
-        if self._payload and not self._payload.unfinished and (self._bare or self._omits_blank_lines):
+        needs_no_blank_line = self._bare or self._omits_blank_lines
+        if needs_no_blank_line and self._payload and not self._payload.unfinished:
             self._dispatch(misframed=not (self._bare and end))
+
+    def _may_go_on(self, payload: Payload) -> bool:
+        """A raw line end may stand in a string, or in JSON that has no `data:` before it."""
+        return payload.unfinished and (self._bare or payload.in_string)
 
     def _blank_line(self, *, misframed: bool) -> None:
         if self._payload is None and self._name:
@@ -133,8 +139,8 @@ class Framer:
         text = line.removeprefix(codecs.BOM_UTF8).lstrip()
         key, _, value = text.partition(b":")
         bare = text.startswith((b"{", b"["))
-        continues = self._payload and self._payload.unfinished and not self._payload.in_string and key == b"data"
-        if self._payload and not continues and (bare or key in (b"data", b"event", b"error")):
+        begins_field = bare or key in (b"data", b"event", b"error")
+        if self._payload and begins_field and not _continues(self._payload, key):
             if key == b"event" and not self._name and not self._payload.unfinished:
                 self._raw += line + end  # the fields of an event may come in any order
                 self._name = value.strip().decode(errors="replace")
@@ -149,14 +155,14 @@ class Framer:
             if key == b"error":
                 self._name = "error"
                 self._misframed = True
-                value = (
-                    value if value.lstrip().startswith(b"{") else codec.dumps(value.strip().decode(errors="replace"))
-                )
+                if not value.lstrip().startswith(b"{"):
+                    value = codec.dumps(value.strip().decode(errors="replace"))
             self._bare = bare
             self._payload = self._payload or Payload(self._model)
             self._payload.add(text if bare else value)
         elif key in (b"id", b"retry"):
-            self._id_lines = self._id_lines + text + b"\n" if len(self._id_lines) < _LONGEST_IDS else self._id_lines
+            if len(self._id_lines) < _LONGEST_IDS:
+                self._id_lines += text + b"\n"
             self._has_ids |= key == b"id"
         elif key:
             self._payload = self._payload or Payload(self._model)
@@ -176,7 +182,8 @@ class Framer:
         self._bare = False
         if payload is None:
             # After an `id`, a block with no data makes OpenAI's Python SDK throw.
-            if misframed or name is not None or self._style is Style.NDJSON or self._has_ids:
+            takes_comments = self._style is Style.SSE and not self._has_ids
+            if misframed or name is not None or not takes_comments:
                 self._events.append(Event(Signal.NOISE, raw, None, ("framing",)))
             else:
                 self._events.append(Event(Signal.COMMENT, raw))
@@ -189,3 +196,8 @@ class Framer:
             event.id_lines = id_lines
             self._events.append(event)
             raw = id_lines = b""  # glued values share their bytes, which go with the first
+
+
+def _continues(payload: Payload, key: bytes) -> bool:
+    """SSE lets one value take several `data:` lines."""
+    return key == b"data" and payload.unfinished and not payload.in_string

@@ -33,6 +33,8 @@ class _Within(Enum):
 
 
 class JsonScanner:
+    """Follows one JSON value as it arrives, and mends its escapes."""
+
     def __init__(self, *, keep_halves: bool = False) -> None:
         """`keep_halves` leaves escaped lone surrogates alone, for a caller that joins them later."""
         self.closed = False

@@ -15,6 +15,8 @@ MOST_STEPS = 500_000  # of the scanner in one malformed event, during which all 
 
 
 class Payload:
+    """The data of one event, which may come in several lines and hold several values."""
+
     def __init__(self, model: str) -> None:
         self.values: list[Any] = []
         self.faults: set[WireFault] = set()

@@ -17,8 +17,10 @@ class Stencil:
         """Cut `text` out of an event that holds it as a value. None means that its place is not certain."""
         literal = codec.dumps(text)
         at = event.find(literal)
+        if at < 0 or at != event.rfind(literal):
+            return None
         # With an escape, the value could be spelt in another way, and what was found be something else.
-        if at < 0 or at != event.rfind(literal) or b"\\" in event or not event.endswith(b"\n"):
+        if b"\\" in event or not event.endswith(b"\n"):
             return None
         return cls(event[: at + 1], event[at + len(literal) - 1 :])
 

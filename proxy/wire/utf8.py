@@ -32,7 +32,7 @@ class CharacterJoiner:
             self.held = text[-1]
             return _to_bytes(text[:-1]).decode(errors="replace")
         data = _to_bytes(text)
-        whole, used = codecs.utf_8_decode(data, "replace", False)
+        whole, used = codecs.utf_8_decode(data, "replace")
         self.held = data[used:].decode(errors="surrogateescape")
         return whole
 

@@ -1,6 +1,7 @@
 """Serves the inspector's files, and the state that they show."""
 
 import asyncio
+import re
 import secrets
 import time
 from collections.abc import Collection
@@ -32,6 +33,8 @@ _CHECK_EVERY = 2.0  # seconds between health checks, while someone is looking
 
 
 class Pages:
+    """Serves the inspector's page and the JSON that it shows."""
+
     def __init__(self, history: RecentRequests, in_flight: Collection[RequestContext], services: Services) -> None:
         self._history = history
         self._in_flight = in_flight
@@ -61,7 +64,7 @@ class Pages:
 
     def _exchange(self, name: str) -> RecordingExchange | None:
         run, _, number = name.rpartition("-")
-        if run not in ("", self._run) or not (number.isascii() and number.isdigit() and len(number) < 19):
+        if run not in ("", self._run) or not re.fullmatch(r"[0-9]{1,18}", number):
             return None
         live = (context.record.exchange for context in self._running() if context.number == int(number))
         exchange = self._history.captures.get(int(number)) or next(live, None)

@@ -4,12 +4,11 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from functools import partial
 
 from aiohttp import web
 
-from proxy.backends.errors import says_endpoint_is_missing
 from proxy.config.settings import Settings
 from proxy.engines.discovery import Discovery
 from proxy.engines.launcher import launch
@@ -23,22 +22,20 @@ from proxy.gateway.report import Reporter
 from proxy.gateway.routing import Routing
 from proxy.gateway.server import own_paths
 from proxy.gateway.server.access import Access, is_preflight, with_key_in_header
-from proxy.gateway.server.addresses import tidied, with_version
+from proxy.gateway.server.addresses import tidied
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.cors import CorsMemory
+from proxy.gateway.server.dispatch import Dispatcher
 from proxy.gateway.server.downstream import Downstream, drain
-from proxy.gateway.server.gate import Admitted, Budget, admit, read_body
+from proxy.gateway.server.gate import Budget, read_body
 from proxy.gateway.server.generation import Generation
-from proxy.gateway.server.model_names import lacks_model, model_instead
 from proxy.gateway.server.passthrough import answer_preflight, pass_through
 from proxy.gateway.server.responses_socket import ResponsesSocket
 from proxy.gateway.server.services import Services
-from proxy.gateway.server.store_link import StoreLink
 from proxy.gateway.server.websocket import REFUSED
 from proxy.gateway.upstream.client import Upstream
 from proxy.gateway.upstream.contexts import Contexts
 from proxy.gateway.upstream.prompt_caches import PromptCaches
-from proxy.models.names import is_hosted
 from proxy.protocols.apis import RESPONSES, Api, api_at, api_for_errors, normal_path
 from proxy.store.opening import Store
 from proxy.wire import codec
@@ -59,7 +56,6 @@ class Gateway:
     def __init__(self, lines: Log) -> None:
         self.in_flight: dict[RequestContext, Generation | None] = {}
         self.draining = False
-        self.agents_model: str | None = None  # the one that `run` was given
         self.routing: Routing
         self._lines = lines
         self._numbers = itertools.count(1)
@@ -67,27 +63,25 @@ class Gateway:
         metrics = Metrics(lambda: lines.dropped)
         self._history = RecentRequests()
         self.services = Services(
-            upstream,
-            Discovery(),
-            Budget(),
-            CorsMemory(),
-            Contexts(),
-            PdfReader(),
-            Store(),
-            PromptCaches(metrics.count_remedy),
-            lambda: self.routing,
+            upstream=upstream,
+            discovery=Discovery(),
+            budget=Budget(),
+            cors=CorsMemory(),
+            contexts=Contexts(),
+            pdfs=PdfReader(),
+            store=Store(),
+            caches=PromptCaches(metrics.count_remedy),
+            routing=lambda: self.routing,
         )
+        self.dispatcher = Dispatcher(self.services, self.in_flight.__setitem__)
         self.supervisor = Supervisor(
             partial(launch, session=upstream.unpooled), lambda name: metrics.restarts.labels(name).inc()
         )
         self._reporter = Reporter(lines, metrics, self._history)
-        self._own = own_paths.OwnPaths(
-            metrics, Pages(self._history, self.in_flight.keys(), self.services), self._why_not_ready
-        )
+        pages = Pages(self._history, self.in_flight.keys(), self.services)
+        self._own = own_paths.OwnPaths(metrics, pages, self._why_not_ready)
         metrics.requests_in_flight.set_function(lambda: len(self.in_flight))
-        metrics.streams_in_flight.set_function(
-            lambda: sum(bool(it and it.downstream) for it in self.in_flight.values())
-        )
+        metrics.streams_in_flight.set_function(self._count_streams)
 
     def configure(self, settings: Settings) -> None:
         """Raises ConfigError, and then the old settings stay."""
@@ -106,10 +100,12 @@ class Gateway:
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         context = self._new_context(request)
-        is_own = f"{context.path}/".startswith(own_paths.PREFIX)
-        return await self._serve(
-            context, self._answer_own(context) if is_own else self._forward(context), is_own=is_own
-        )
+        if _is_own(context.path):
+            return await self._serve(context, self._answer_own(context), is_own=True)
+        return await self._serve(context, self._forward(context))
+
+    def _count_streams(self) -> int:
+        return sum(1 for generation in self.in_flight.values() if generation and generation.downstream)
 
     def _new_context(self, request: web.BaseRequest) -> RequestContext:
         task = asyncio.current_task()
@@ -118,7 +114,7 @@ class Gateway:
         path = normal_path(request.raw_path)
         if "?" in request.raw_path:
             request = with_key_in_header(request, path)
-        number = 0 if f"{path}/".startswith(own_paths.PREFIX) else next(self._numbers)
+        number = 0 if _is_own(path) else next(self._numbers)
         return RequestContext(number, request, path, self.routing, task, time.monotonic())
 
     async def _serve(
@@ -178,7 +174,7 @@ class Gateway:
         api = api_at(context.path) if request.method == "POST" else None
         self._let_in(context, api)
         if api:
-            return await self._generate(context, api, await read_body(context, self.services.budget))
+            return await self.dispatcher.generate(context, api, await read_body(context, self.services.budget))
         if is_preflight(request):
             return await answer_preflight(context, self.services)
         try:
@@ -192,7 +188,7 @@ class Gateway:
         async def generate() -> web.StreamResponse:
             self._let_in(context, RESPONSES)
             self.services.budget.claim(context, len(body))
-            return await self._generate(context, RESPONSES, body, downstream)
+            return await self.dispatcher.generate(context, RESPONSES, body, downstream)
 
         return await self._serve(context, generate())
 
@@ -206,70 +202,26 @@ class Gateway:
             raise client_failure("invalid_path", "wiremend is no forward proxy. Send a path that starts with a slash.")
         if self.draining:
             raise shutting_down()
-        limit = context.routing.settings.limits.requests
+        limit = context.settings.limits.requests
         if len(self.in_flight) >= limit:
             raise Failure(429, "too_many_requests", f"{limit} requests are already in flight.", culprit="wiremend")
         self.in_flight[context] = None
-
-    async def _generate(
-        self, context: RequestContext, api: Api, sent: bytes, downstream: Downstream | None = None
-    ) -> web.StreamResponse:
-        """Where the engine lacks the path or the model that a client was set up with, ask once more."""
-        generation = await self._run(context, api, sent, downstream, self._for_agent)
-        if (
-            generation.refusal
-            and says_endpoint_is_missing(generation.refusal)
-            and (moved := with_version(context.request))
-        ):
-            context.move_to(moved)
-            generation = await self._run(context, api, sent, downstream, self._for_agent)
-        if generation.refusal and lacks_model(generation.refusal):
-            self.in_flight[context] = None
-            if model := await model_instead(context, self.services):
-                generation = await self._run(context, api, sent, downstream, lambda _: model)
-        return await generation.respond()
-
-    def _for_agent(self, asked: str) -> str:
-        """Agents ask for hosted models behind the user's back. A rule that names one still decides."""
-        if self.agents_model is None or not is_hosted(asked):
-            return asked
-        rule = self.routing.settings.rule_for(asked)
-        return asked if rule.rename or rule.names_engine else self.agents_model
-
-    async def _run(
-        self,
-        context: RequestContext,
-        api: Api,
-        sent: bytes,
-        downstream: Downstream | None,
-        substitute: Callable[[str], str],
-    ) -> Generation:
-        services = self.services
-        context.routing = self.routing
-        admitted = await admit(context, sent, services.budget, api, substitute)
-        store = StoreLink(context, services.store.shelf) if api.has_state else None
-        if store and (request := await store.filled_in(admitted.value, admitted.body)) is not admitted.value:
-            body = codec.dumps(request)
-            services.budget.claim(context, len(body))
-            admitted = Admitted(body, request, {}, None, admitted.original or admitted.body, admitted.route)
-        generation = self.in_flight[context] = Generation(context, api, admitted, services, store, downstream)
-        del admitted
-        await generation.run()
-        return generation
 
     def _error_response(self, context: RequestContext, failure: Failure) -> web.StreamResponse:
         headers = dict(self.services.cors.headers_for(context.request))
         if failure.status in (429, 503):
             headers["Retry-After"] = "1"
         if failure.status == 401:
-            headers["WWW-Authenticate"] = (
-                'Basic realm="wiremend"' if context.path.startswith(own_paths.PREFIX) else "Bearer"
-            )
+            headers["WWW-Authenticate"] = 'Basic realm="wiremend"' if _is_own(context.path) else "Bearer"
         body = codec.dumps(api_for_errors(context.path).error_body(failure))
         return web.Response(status=failure.status, body=body, content_type="application/json", headers=headers)
 
     async def _why_not_ready(self) -> str | None:
         return shutting_down().message if self.draining else await self.services.upstream.why_not_ready(self.routing)
+
+
+def _is_own(path: str) -> bool:
+    return f"{path}/".startswith(own_paths.PREFIX)
 
 
 def _drop(context: RequestContext) -> web.StreamResponse:

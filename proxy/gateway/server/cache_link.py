@@ -21,6 +21,8 @@ _LARGEST_TRACKED = 16 << 20  # bytes of a request
 
 
 class CacheLink:
+    """Is told of each attempt before it is sent and after it has ended."""
+
     def __init__(self, context: RequestContext, route: Route, caches: PromptCaches) -> None:
         self.cache = caches.of(route.target.identity)
         self._context = context
@@ -37,8 +39,10 @@ class CacheLink:
     def before(self, attempt: Attempt, engine: EngineInfo) -> bool:
         """Find the request's conversation. Tell whether `recall` is due."""
         chat = attempt.request.value
-        is_watched = BACKENDS[engine.kind].is_known or self._context.routing.settings.inspect
-        if self._chat or not (is_watched and chat and has_messages(chat)):
+        is_watched = BACKENDS[engine.kind].is_known or self._context.settings.inspect
+        if self._chat or not is_watched:
+            return False
+        if not (chat and has_messages(chat)):
             return False
         if len(attempt.request.body) > _LARGEST_TRACKED:
             return False
@@ -46,7 +50,8 @@ class CacheLink:
         self._follow(chat, engine)
         is_long = self._earlier_tokens is None or self._earlier_tokens >= _WORTH_RECALLING
         is_alone = self.cache.requests == 1
-        return self._is_returning and is_long and is_alone and self.cache.recall_helps and self._may_ask(engine)
+        is_worth_it = self._is_returning and is_long and self.cache.recall_helps
+        return is_worth_it and is_alone and self._route.may_read_ahead(engine)
 
     async def recall(self, prober: Prober, engine: EngineInfo) -> None:
         with contextlib.suppress(*TROUBLE):
@@ -83,12 +88,9 @@ class CacheLink:
         if answer.reasons.get(0) != "stop" or exchange.request.continues or exchange.request.asks_for_summary:
             return
         is_after_loop = chat["messages"][-1].get("role") != "user" or exchange.request.after_tool_result
-        if is_after_loop and Quirk.DROPS_REASONING in engine.limitations and self._may_ask(engine):
+        if is_after_loop and Quirk.DROPS_REASONING in engine.limitations and self._route.may_read_ahead(engine):
             later = chat | {"messages": [*chat["messages"], {"role": "assistant", "content": turn.content_before_end}]}
             self.cache.read_ahead("history", later, prober, engine)
-
-    def _may_ask(self, engine: EngineInfo) -> bool:
-        return self._route.rule.read_ahead and BACKENDS[engine.kind].can_read_ahead
 
     def _follow(self, chat: JsonObject, engine: EngineInfo) -> None:
         conversations = self._caches.conversations

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from proxy.config.settings import Settings
 from proxy.engines.managed import ManagedEngine
 from proxy.exchange.exchange import Exchange
 from proxy.gateway.routing import Routing
@@ -79,6 +80,10 @@ class RequestContext:
     body_size: int = 0  # written by the budget
     response: web.StreamResponse | None = None  # once its head has gone out
     interruption: Failure | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.routing.settings
 
     @property
     def passes_key(self) -> bool:

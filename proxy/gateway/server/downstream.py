@@ -81,9 +81,12 @@ async def drain(context: RequestContext, down_to: int = BACKLOG) -> None:
     """Wait for a slow client as long as it takes any bytes at all, and drop one that takes none."""
     request = context.request
     transport = request.transport
-    while transport and not transport.is_closing() and (backlog := transport.get_write_buffer_size()) > down_to:
+    while transport and not transport.is_closing():
+        backlog = transport.get_write_buffer_size()
+        if backlog <= down_to:
+            return
         try:
-            async with asyncio.timeout(context.routing.settings.timeouts.client_write):
+            async with asyncio.timeout(context.settings.timeouts.client_write):
                 await asyncio.shield(request.writer.drain())
                 while not transport.is_closing() and transport.get_write_buffer_size() >= backlog:
                     await asyncio.sleep(_FLUSH_POLL)

@@ -29,6 +29,8 @@ _MOST_CONNECTS = 20  # to an engine that seems to be back
 
 
 class EngineLink:
+    """What one request knows of its engine, and how it reaches it."""
+
     def __init__(self, context: RequestContext, route: Route, services: Services) -> None:
         self.base = ""  # the engine's URL
         self.engine: EngineInfo | None = None  # as it was when the exchange started
@@ -71,7 +73,7 @@ class EngineLink:
                 raise engine_failure("model_changed", "The engine has not come back with the same model.")
             pool = upstream.pool(self.base, target)
             try:  # even if it seems to be down, since only a request can tell for sure
-                return pool.take() or await pool.connect(self._context.routing.settings.timeouts.connect)
+                return pool.take() or await pool.connect(self._context.settings.timeouts.connect)
             except OSError as error:
                 failure = explain(error, self.base, self._context.request)
             availability.note_silence()
@@ -117,7 +119,7 @@ class EngineLink:
 
     async def _wait_for_engine(self) -> bool:
         target = self._route.target
-        longest = self._context.routing.settings.timeouts.restart
+        longest = self._context.settings.timeouts.restart
         if not await self._services.upstream.availability(target).wait(target, longest):
             return False
         self._services.discovery.doubt(self.base)
@@ -127,7 +129,9 @@ class EngineLink:
     def _has_same_model(self) -> bool:
         before = self._first_identity
         after = self._discovered.identity
-        return bool(before and after and before.fingerprint and before.fingerprint.is_same(after.fingerprint))
+        if not (before and before.fingerprint and after):
+            return False
+        return before.fingerprint.is_same(after.fingerprint)
 
     def _key_digest(self) -> str:
         return sha256(self._context.client_key.encode(errors="surrogateescape")).hexdigest()

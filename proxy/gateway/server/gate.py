@@ -41,7 +41,7 @@ class Budget:
         self.used = 0
 
     def claim(self, context: RequestContext, size: int) -> None:
-        limits = context.routing.settings.limits
+        limits = context.settings.limits
         if size > limits.request_bytes:
             raise _too_large(limits.request_bytes)
         self.used += size - context.body_size
@@ -75,7 +75,7 @@ async def read_body(context: RequestContext, budget: Budget) -> bytes:
 
 async def read_more(context: RequestContext) -> bytes:
     try:
-        async with asyncio.timeout(context.routing.settings.timeouts.client_read):
+        async with asyncio.timeout(context.settings.timeouts.client_read):
             return await context.request.content.readany()
     except TimeoutError:
         raise client_failure("request_timeout", "The request body stopped coming.", 408) from None
@@ -93,9 +93,12 @@ async def admit(
     request = context.request
     body = sent
     if (encoding := request.headers.get("Content-Encoding", "identity").strip().lower()) != "identity":
-        body = await offload(lambda: _inflate(sent, encoding, context.routing.settings.limits.request_bytes))
+        body = await offload(lambda: _inflate(sent, encoding, context.settings.limits.request_bytes))
         budget.claim(context, len(body))
-    valid, value = await offload(lambda: _check(context, body)) if len(body) > LARGE else _check(context, body)
+    if len(body) > LARGE:
+        valid, value = await offload(lambda: _check(context, body))
+    else:
+        valid, value = _check(context, body)
     in_url = api.form.fields_in_url(request.path, request.query) if api and api.is_at else {}
     named = model_in_method(request.path) or value.get("model")
     asked = as_text(named)[:LONGEST_MODEL_NAME]
@@ -107,11 +110,14 @@ async def admit(
     if in_url and rename:
         in_url["model"] = rename
         rename = None
-    if route and (rename or (api and route.rule.request)):
-        value = _edited(valid, route.rule if api else None, rename)
+    rule = route.rule if route and api else None
+    has_edits = rule and rule.request
+    if route and (rename or has_edits):
+        value = _edited(valid, rule, rename)
         valid = codec.dumps(value)
-    is_unchanged = valid is body
-    return Admitted(valid, value, in_url, sent if is_unchanged else None, None if is_unchanged else body, route)
+    if valid is body:
+        return Admitted(valid, value, in_url, as_sent=sent, original=None, route=route)
+    return Admitted(valid, value, in_url, as_sent=None, original=body, route=route)
 
 
 def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
@@ -119,7 +125,7 @@ def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
     try:
         return body, as_object(parse_request(body))
     except Failure as failure:
-        rules = context.routing.settings.models
+        rules = context.settings.models
         if failure.code not in _REPLACEABLE or not any(rule.invalid_text == "replace" for rule in rules):
             raise
         body = replace_invalid_text(body)
@@ -128,7 +134,7 @@ def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
         except Failure:
             raise failure from None
         model = model_in_method(context.request.path) or as_text(value.get("model"))
-        if context.routing.settings.rule_for(model[:LONGEST_MODEL_NAME]).invalid_text != "replace":
+        if context.settings.rule_for(model[:LONGEST_MODEL_NAME]).invalid_text != "replace":
             raise
         context.record.replaced_text = True
         return body, value

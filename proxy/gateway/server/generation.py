@@ -55,7 +55,7 @@ class Generation:
         downstream: Downstream | None = None,
     ) -> None:
         assert admitted.route
-        kind = RecordingExchange if context.routing.settings.inspect else Exchange
+        kind = RecordingExchange if context.settings.inspect else Exchange
         request = admitted.value | admitted.in_url if admitted.in_url else admitted.value
         exchange = kind(api, request, admitted.body, secrets.token_hex(16), int(time.time()))
         context.record.exchange = exchange
@@ -120,8 +120,9 @@ class Generation:
     async def keep_alive(self, now: float) -> None:
         """Called by the sweeper."""
         downstream = self.downstream
-        period = self._context.routing.settings.timeouts.keep_alive
-        if downstream is None or self._exchange.is_done or (self._relay and self._relay.is_in_thread):
+        period = self._context.settings.timeouts.keep_alive
+        is_in_thread = self._relay is not None and self._relay.is_in_thread
+        if downstream is None or self._exchange.is_done or is_in_thread:
             return
         if not downstream.wrote and now - downstream.wrote_at >= period and self._may_commit(now, period):
             downstream.write(self._exchange.keep_alive())
@@ -161,7 +162,7 @@ class Generation:
         if isinstance(step, StoreResponse):
             assert self._store
             return {"stored": await self._store.save(self._exchange.request.fields, step.response)}
-        timeout = self._context.routing.settings.timeouts.document
+        timeout = self._context.settings.timeouts.document
         return {"text": await self._services.pdfs.text_of(step.data_url, timeout)}
 
     async def _attempt_in_its_context(self, attempt: Attempt, engine: EngineInfo) -> None:
@@ -232,9 +233,9 @@ class Generation:
             return await self.downstream.start(self._headers())
         is_answered = relay is not None and relay.status != 0
         headers = relay.headers if relay and is_answered else CIMultiDict(self._headers())
-        if "json" not in headers.get("Content-Type", "").removesuffix("ndjson") and not (
-            whole.is_engines and whole.status >= 300
-        ):
+        says_json = "json" in headers.get("Content-Type", "").removesuffix("ndjson")
+        is_engines_error = whole.is_engines and whole.status >= 300
+        if not (says_json or is_engines_error):
             headers["Content-Type"] = "application/json"
         if whole.status in (429, 503):
             headers.setdefault("Retry-After", "1")

@@ -23,9 +23,8 @@ async def answer(context: RequestContext, services: Services) -> web.Response | 
     """Answer a request for a list or an entry that no one engine could give."""
     routing = context.routing
     path = context.path
-    if context.request.method != "GET" or not (
-        routing.own_targets or any(rule.rename for rule in routing.settings.models)
-    ):
+    has_own_names = routing.own_targets or any(rule.rename for rule in routing.settings.models)
+    if context.request.method != "GET" or not has_own_names:
         return None
     if path in ("/v1/models", "/models"):
         return json_answer(context, services, {"object": "list", "data": await list_models(context, services)})

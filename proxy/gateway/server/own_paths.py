@@ -27,12 +27,9 @@ class OwnPaths:
             case ["health"]:
                 return json_response({"status": "ok", "version": __version__})
             case ["ready"]:
-                reason = await self._why_not_ready()
-                return (
-                    json_response({"status": "not ready", "reason": reason}, 503)
-                    if reason
-                    else json_response({"status": "ready"})
-                )
+                if reason := await self._why_not_ready():
+                    return json_response({"status": "not ready", "reason": reason}, 503)
+                return json_response({"status": "ready"})
             case ["metrics"]:
                 return web.Response(
                     body=generate_latest(self._metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}

@@ -55,7 +55,8 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
     dropped: tuple[str, ...] = ()
     record.model = model_in_url(request, context.path)
     is_json = _is_json(context)
-    if request.body_exists and (is_json or (is_form(request) and context.routing.own_targets)):
+    is_routed_form = is_form(request) and context.routing.own_targets
+    if request.body_exists and (is_json or is_routed_form):
         data = await read_body(context, services.budget)
         context.routing = services.routing()
         if is_json and data:
@@ -81,7 +82,8 @@ async def pass_through(context: RequestContext, services: Services) -> web.Strea
             return await relay_websocket(context, target, services)
         headers = for_engine(request, target, *dropped, passes_key=context.passes_key)
         answer = await _send(context, target, services, headers, data)
-        if answer.status == 404 and isinstance(data, bytes | None) and (moved := with_version(request)):
+        may_try_other_path = answer.status == 404 and isinstance(data, bytes | None)
+        if may_try_other_path and (moved := with_version(request)):
             answer.close()
             context.move_to(moved)
             answer = await _send(context, target, services, headers, data)
@@ -139,14 +141,12 @@ async def _send(
     """Send it once. It is tried again only if no connection was made, to an engine that is restarting."""
     request = context.request
     upstream = services.upstream
-    timeouts = context.routing.settings.timeouts
+    timeouts = context.settings.timeouts
     is_repeatable = isinstance(data, bytes | None)
     # Any request with a body may be answered by a stream, after which llama-server closes the socket unannounced.
     session = upstream.pooled if is_repeatable and b'"stream"' not in (data or b"") else upstream.unpooled
-    may_wait = is_repeatable and (
-        target.engine is not None
-        or (request.method == "POST" and context.routing.settings.rule_for(context.record.model).retries > 0)
-    )
+    is_retried = request.method == "POST" and context.settings.rule_for(context.record.model).retries > 0
+    may_wait = is_repeatable and (target.engine is not None or is_retried)
     while True:
         base = await target.base_url()
         context.wait.begin(timeouts.whole_response)
@@ -191,7 +191,7 @@ async def _stand_in(
     value: JsonObject,
     status: int,
 ) -> web.StreamResponse | None:
-    own = route or Route("", context.routing.settings.rule_for(""), target, None)
+    own = route or Route("", context.settings.rule_for(""), target, None)
     return await stand_ins.answer(context, services, own, value, status)
 
 
@@ -204,7 +204,7 @@ async def _relay(
 ) -> web.StreamResponse:
     request = context.request
     wait = context.wait
-    idle = context.routing.settings.timeouts.idle
+    idle = context.settings.timeouts.idle
     services.cors.learn(request, answer.headers)
     if answer.status < 500:
         services.upstream.availability(target).note(None)

@@ -64,7 +64,7 @@ class Relay:
         """Return False if no response came. Otherwise the exchange has moved on from this attempt."""
         self._connection = connection
         attempt = self._attempt
-        timeouts = self._context.routing.settings.timeouts
+        timeouts = self._context.settings.timeouts
         connection.post(path, headers, body, self, streams=attempt.request.streams)
         try:
             while self._exchange.step is attempt:
@@ -143,7 +143,7 @@ class Relay:
 
     def _gather(self, data: bytes) -> None:
         self._size += len(data)
-        if self._size > (limit := self._context.routing.settings.limits.response_bytes):
+        if self._size > (limit := self._context.settings.limits.response_bytes):
             raise engine_failure("response_too_large", f"The engine's response is larger than {limit} bytes.")
         if self._exchange.step is self._attempt:
             self._exchange.feed(data)

@@ -56,7 +56,7 @@ class ResponsesSocket:
         self._unstored: dict[str, list[JsonObject]] = {}  # the last response's history, which only this socket has
 
     async def run(self, context: RequestContext) -> web.StreamResponse:
-        socket = web.WebSocketResponse(max_msg_size=context.routing.settings.limits.request_bytes)
+        socket = web.WebSocketResponse(max_msg_size=context.settings.limits.request_bytes)
         await socket.prepare(context.request)
         context.response = socket
         async for message in socket:

@@ -48,7 +48,7 @@ class _Asked(NamedTuple):
 
 
 def has_stand_in(path: str) -> bool:
-    return path in _COUNTS or path in _OLLAMA or path == stored_paths.CONVERSATIONS or bool(gemini_urls.method_at(path))
+    return path in (*_COUNTS, *_OLLAMA, stored_paths.CONVERSATIONS) or bool(gemini_urls.method_at(path))
 
 
 async def answer(
@@ -64,7 +64,8 @@ async def answer(
     found = await services.discover(context, route, base)
     running = route.target.engine and route.target.engine.running
     profile = context.routing.profile(route, (None, found.model, running.model if running else None))
-    asked = _Asked(context, services, request, route, found, profile, services.prober(context, route.target, base))
+    prober = services.prober(context, route.target, base)
+    asked = _Asked(context, services, request, route, found, profile, prober)
     try:
         if context.path in _COUNTS:
             value = await _input_tokens(asked)
@@ -104,7 +105,8 @@ async def _as_ollama(asked: _Asked) -> JsonObject | None:
     if BACKENDS[found.engine.kind].wire_api is OLLAMA_CHAT:
         return None
     if asked.context.path == "/api/show":
-        running = asked.route.target.engine and asked.route.target.engine.running
+        engine = asked.route.target.engine
+        running = engine.running if engine else None
         sees = bool(found.identity and as_object(found.identity.facts.get("modalities")).get("vision"))
         size = found.engine.context_size or (running.context_size if running else None)
         thinks = asked.profile.dialect.thinking is not None
@@ -128,7 +130,7 @@ async def _count(asked: _Asked, api: Api, request: JsonObject) -> int | None:
     exchange = Exchange(api, request, codec.dumps(request))
     exchange.start(asked.profile, asked.found.engine)
     while isinstance(step := exchange.step, ReadPdf):
-        text = await asked.services.pdfs.text_of(step.data_url, asked.context.routing.settings.timeouts.document)
+        text = await asked.services.pdfs.text_of(step.data_url, asked.context.settings.timeouts.document)
         exchange.answer_question({"text": text})
     return await asked.prober.at(asked.found.identity).run(exchange.count_prompt())
 

@@ -19,6 +19,8 @@ log = logging.getLogger("wiremend")
 
 
 class StoreLink:
+    """Remembers the history that a request went on from, so that only what is new is saved."""
+
     def __init__(self, context: RequestContext, shelf: Shelf | None) -> None:
         self._context = context
         self._shelf = shelf

@@ -66,5 +66,6 @@ def _watch_engine(context: RequestContext, now: float) -> None:
     elif wait.is_waiting and wait.timeout is not None:
         step = exchange and exchange.step
         has_finished = isinstance(step, Attempt) and step.answer.awaits_terminator
-        if now - wait.heard_at > (min(wait.timeout, _WAIT_FOR_TERMINATOR) if has_finished else wait.timeout):
+        timeout = min(wait.timeout, _WAIT_FOR_TERMINATOR) if has_finished else wait.timeout
+        if now - wait.heard_at > timeout:
             context.interrupt(engine_failure("engine_timeout", f"The engine sent nothing for {wait.timeout:g} s.", 504))

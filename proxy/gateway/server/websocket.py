@@ -24,11 +24,11 @@ Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
 async def relay_websocket(context: RequestContext, target: Target, services: Services) -> web.StreamResponse:
     request = context.request
     base = await target.base_url()
-    limit = context.routing.settings.limits.request_bytes
+    limit = context.settings.limits.request_bytes
     offered = [name.strip() for name in request.headers.get("Sec-WebSocket-Protocol", "").split(",") if name.strip()]
     headers = for_engine(request, target, *_HANDSHAKE, passes_key=context.passes_key)
     try:
-        async with asyncio.timeout(context.routing.settings.timeouts.idle):
+        async with asyncio.timeout(context.settings.timeouts.idle):
             engine = await services.upstream.unpooled.ws_connect(
                 url_for(base, request), headers=headers, protocols=offered, max_msg_size=limit, **target.options
             )

@@ -18,6 +18,8 @@ _HEALTH_TIMEOUT = aiohttp.ClientTimeout(total=3)
 
 
 class Availability:
+    """Whether one engine is there, and the requests that wait for it to come back."""
+
     def __init__(self, session: aiohttp.ClientSession) -> None:
         self.trouble: str | None = None  # as last seen
         self.checked_at = 0.0
@@ -50,11 +52,14 @@ class Availability:
             self.note(f"answers {status}" if status >= 500 else None)
         return self.trouble
 
+    def _is_away_longer_than(self, seconds: float) -> bool:
+        return bool(self.trouble) and time.time() - self.changed_at > seconds
+
     async def wait(self, target: Target, longest: float) -> bool:
         """Wait until the engine is back, and tell whether it is. `longest` counts from when it went away."""
         if target.engine:
             longest += target.engine.spec.start_timeout
-        elif not (self.has_answered and longest) or (self.trouble and time.time() - self.changed_at > longest):
+        elif not (self.has_answered and longest) or self._is_away_longer_than(longest):
             return False
         turn = asyncio.get_running_loop().create_future()
         self._queue.append(turn)

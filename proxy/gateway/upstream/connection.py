@@ -33,6 +33,8 @@ class Receiver(Protocol):
 
 
 class Connection(asyncio.Protocol):
+    """One socket to an engine, which serves one request at a time."""
+
     def __init__(self, host: str, on_idle: Callable[["Connection"], None]) -> None:
         self.idle_since = 0.0  # written by the pool
         self.was_stream = False
@@ -164,7 +166,8 @@ class Connection(asyncio.Protocol):
         receiver = self._receiver
         self._receiver = None
         self._is_busy = self._is_complete = False
-        if intact and self._is_reusable and self.is_open and not self._transport.get_write_buffer_size():
+        can_serve_again = intact and self._is_reusable and self.is_open
+        if can_serve_again and not self._transport.get_write_buffer_size():
             self._transport.resume_reading()
             self._on_idle(self)
         else:

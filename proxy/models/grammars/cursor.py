@@ -25,6 +25,8 @@ class Cut(Exception):
 
 
 class Cursor:
+    """A place in text that is still arriving. Its readers yield until enough has come."""
+
     def __init__(self) -> None:
         self.text = ""
         self.at = 0

@@ -42,7 +42,8 @@ def read_envelope(parse: Parse) -> Reading[ParsedCall]:
                 raise Mismatch
             if key in row.name_keys:
                 parse.named(value.strip())
-            call_id = value if key == "id" and isinstance(value, str) else call_id
+            if key == "id" and isinstance(value, str):
+                call_id = value
         is_whole = parse.name and arguments and not row.bracketed
         if is_whole and (yield from cursor.peek_any(row.closer, (yield from cursor.gap()))):
             break  # only the envelope's own brace is missing

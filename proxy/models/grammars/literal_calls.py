@@ -41,4 +41,5 @@ def _fit(value: str, shape: Shape) -> str:
     types = shape.types()
     if value.startswith('"'):
         return value if "string" in types else typed(codec.loads_text(value), shape)
-    return codec.dumps_text(value) if types == {"string"} and value[0] not in "[{" and value != "null" else value
+    is_scalar = value[0] not in "[{" and value != "null"
+    return codec.dumps_text(value) if is_scalar and types == {"string"} else value

@@ -68,13 +68,15 @@ def read_literal(cursor: Cursor, syntax: Syntax = PYTHON, depth: int = 0) -> Rea
         return (yield from cursor.json_value())
     if (text := (yield from read_string(cursor, syntax.delimiter))) is not None:
         return codec.dumps_text(text)
-    if opener := (yield from cursor.accept(*("[{" if syntax.is_json else _BRACKETS))):
+    openers = "[{" if syntax.is_json else _BRACKETS
+    if opener := (yield from cursor.accept(*openers)):
         return (yield from _collection(cursor, opener, syntax, depth + 1))
     word = yield from cursor.word(_BARE)
-    value = _CONSTANTS.get(word) or number_text(word) or (syntax.delimiter and codec.dumps_text(word))
-    if not value:
+    if value := _CONSTANTS.get(word) or number_text(word):
+        return value
+    if not syntax.delimiter:
         raise Mismatch
-    return value
+    return codec.dumps_text(word)
 
 
 def read_string(cursor: Cursor, delimiter: str) -> Reading[str | None]:
@@ -116,23 +118,27 @@ def _collection(cursor: Cursor, opener: str, syntax: Syntax, depth: int) -> Read
     members: list[tuple[str, str]] = []
     while (yield from next_item(cursor, _BRACKETS[opener], first=not (items or members))):
         ahead = yield from cursor.peek(1, (yield from cursor.gap()))
-        if opener == "{" and (syntax.delimiter or (syntax.is_json and ahead.isidentifier())):
+        has_bare_key = syntax.delimiter or (syntax.is_json and ahead.isidentifier())
+        if opener == "{" and has_bare_key:
             key = yield from read_key(cursor, syntax.delimiter)
             yield from cursor.expect(":")
         else:
             item = yield from read_literal(cursor, syntax, depth)
             # Parentheses with no comma make no tuple, and braces around an object no set.
             is_only_wrapped = opener == "(" or (opener == "{" and item.startswith("{"))
-            if is_only_wrapped and not (items or members) and (yield from cursor.accept(_BRACKETS[opener])):
+            is_first = not (items or members)
+            if is_only_wrapped and is_first and (yield from cursor.accept(_BRACKETS[opener])):
                 return item
             if opener != "{" or not (yield from cursor.accept(":")):
                 items.append(item)
                 continue
             key = codec.loads_text(item) if item.startswith('"') else item
         members.append((key, (yield from read_literal(cursor, syntax, depth))))
-    if opener == "{" and items and (members or syntax.is_json):
-        raise Mismatch
-    return json_object(members) if opener == "{" and not items else f"[{','.join(items)}]"
+    if opener == "{" and not items:
+        return json_object(members)
+    if opener == "{" and (members or syntax.is_json):
+        raise Mismatch  # only Python has sets, and they have no keys
+    return f"[{','.join(items)}]"
 
 
 def _unescape(body: str) -> str:

@@ -22,7 +22,8 @@ def read_header(cursor: Cursor, row: Format) -> Reading[Header]:
         mark = yield from cursor.accept(*marks)
         if mark in row.header_ends:
             assert mark
-            cursor.at += len((yield from cursor.peek_any((row.trim,))) or "") if row.trim else 0
+            if row.trim and (yield from cursor.peek_any((row.trim,))):
+                cursor.at += len(row.trim)
             return _meaning(row, mark, words)
         if mark is None:
             yield from cursor.skip_space()

@@ -103,7 +103,8 @@ def _after_call(parse: Parse, *, bracketed: bool) -> Reading[bool]:
         if row.separator:
             yield from cursor.accept(row.separator)
         ahead = yield from cursor.peek(1, (yield from cursor.gap()))
-        if ahead == "{" if row.grammar == "json" else ahead.isidentifier():
+        begins_call = ahead == "{" if row.grammar == "json" else ahead.isidentifier()
+        if begins_call:
             return True
     yield from _closer(parse)
     return False
@@ -113,8 +114,9 @@ def _closer(parse: Parse) -> Reading[None]:
     """Read the section's closer, with any stray closing tags or braces that stand before it."""
     cursor = parse.cursor
     closers = parse.format.closer
+    most_tags = _MOST_STRAY_TAGS if closers else 0
     offset = 0
-    for _ in range(_MOST_STRAY_TAGS if closers else 0):
+    for _ in range(most_tags):
         offset = yield from cursor.gap(offset)
         if closer := (yield from cursor.peek_any(closers, offset)):
             cursor.at += offset + len(closer)

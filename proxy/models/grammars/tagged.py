@@ -136,11 +136,14 @@ def _head_end(ends: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join([*map(re.escape, ends), r"(\n|</)" if ends[0].startswith("</") else "(\n|<)"]))
 
 
+def _attribute_value(found: re.Match[str]) -> str:
+    """Each way of quoting it has a group of its own."""
+    value = "".join(found.groups("")[1:])
+    return value.replace("&quot;", '"').replace("&amp;", "&")
+
+
 def _name_in(head: str, tag: Tag) -> tuple[str, dict[str, str]]:
-    attributes = {
-        found[1]: (found[2] or found[3] or found[4] or "").replace("&quot;", '"').replace("&amp;", "&")
-        for found in _ATTRIBUTE.finditer(head)
-    }
+    attributes = {found[1]: _attribute_value(found) for found in _ATTRIBUTE.finditer(head)}
     name = attributes.get(tag.attribute, "") if tag.attribute else head.strip().strip("\"'")
     if not name or (tag.open.endswith(">") and tag.open in name):
         raise Mismatch
@@ -168,8 +171,8 @@ def _raw_value(cursor: Cursor, row: Format) -> Reading[tuple[str, bool]]:
         parts.append(text)
         offset = yield from cursor.gap()
         doubled = yield from cursor.peek_any(tag.close, offset)
-        is_doubled = doubled and not _has_open_tag("".join(parts[-8:]), tag)
-        offset = (yield from cursor.gap(offset + len(doubled))) if doubled and is_doubled else offset
+        if doubled and not _has_open_tag("".join(parts[-8:]), tag):
+            offset = yield from cursor.gap(offset + len(doubled))
         key = (yield from cursor.peek_run(NAME, offset)) if tag.value else ""
         if (yield from cursor.peek_any(tag.name_end if key else after_value, offset + len(key))):
             cursor.at += offset
@@ -189,7 +192,8 @@ def _value_before_outer_closer(cursor: Cursor, row: Format, start: int) -> Readi
     last_closers = row.closer or row.call.close
     found = _outer_closers((*row.call.close, *row.closer)).search(rest)
     tail = rest[found.end() :].strip() if found else ""
-    is_at_end = not tail or (tail[0] in "<[" and len(tail) < 40 and " " not in tail)  # but for an end token
+    may_be_end_token = tail.startswith(("<", "[")) and len(tail) < 40 and " " not in tail
+    is_at_end = not tail or may_be_end_token
     if not (found and is_at_end and any(closer in found[0] for closer in last_closers)):
         yield from cursor.more()
     assert found
@@ -218,11 +222,8 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
             continue
         holds_closer = any(closer in text for closer in tag.close)
         start = 0
-        if (
-            not holds_closer
-            and row.call.open in text
-            and any(closer in text for closer in (*row.call.close, *row.closer))
-        ):
+        holds_next_call = row.call.open in text and any(closer in text for closer in (*row.call.close, *row.closer))
+        if holds_next_call and not holds_closer:
             raise Mismatch  # it ran on into the next call
         for found in _parameter_heads(tag).finditer(text):
             try:
@@ -230,6 +231,7 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
             except Mismatch:
                 continue
             is_missing = inner in shape.keys() and inner not in given  # noqa: SIM118 (a Shape is no dict)
+            stands_as_tag = tag.value or text.startswith("\n", found.start() - 1)
             if inner == key and not text[start : found.start()].strip():
                 start = found.end()  # the opening tag came twice
             elif is_missing and not holds_closer:
@@ -238,7 +240,7 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
                 key = inner
                 start = found.end()
                 attributes = inner_attributes
-            elif is_missing or (not holds_closer and (tag.value or text.startswith("\n", found.start() - 1))):
+            elif is_missing or (stands_as_tag and not holds_closer):
                 raise Mismatch
         yield _Parameter(key, text[start:], attributes)
 
@@ -246,10 +248,13 @@ def _with_unclosed(parameters: list[_Parameter], row: Format, shape: Shape) -> I
 def _lacks_an_opener(text: str, tag: Tag, missing_keys: set[str]) -> bool:
     """The value seems to be two: a closer in it closes nothing, and a new line, a key or a JSON value follows that."""
     first, closer, rest = text.partition(tag.close[0])
-    if not (closer and missing_keys) or first.lstrip().startswith(_CDATA_OPEN) or _has_open_tag(first, tag):
+    if not (closer and missing_keys):
+        return False
+    if first.lstrip().startswith(_CDATA_OPEN) or _has_open_tag(first, tag):
         return False
     head, name_end, _ = rest[:LOOKAHEAD].partition(tag.name_end[0])
-    return rest.startswith("\n") or codec.is_json(rest) or bool(name_end and missing_keys & set(NAME.findall(head)))
+    names_missing_key = bool(name_end) and not missing_keys.isdisjoint(NAME.findall(head))
+    return rest.startswith("\n") or codec.is_json(rest) or names_missing_key
 
 
 @lru_cache(maxsize=256)
@@ -260,7 +265,8 @@ def _parameter_heads(tag: Tag) -> re.Pattern[str]:
 
 def _json_of(parameter: _Parameter, row: Format, shape: Shape) -> str:
     text = parameter.text.removeprefix(row.trim).removesuffix(row.trim)
-    if row.cdata and (wrapped := text.strip()).startswith(_CDATA_OPEN) and wrapped.endswith(_CDATA_CLOSE):
+    wrapped = text.strip()
+    if row.cdata and wrapped.startswith(_CDATA_OPEN) and wrapped.endswith(_CDATA_CLOSE):
         text = wrapped[len(_CDATA_OPEN) : -len(_CDATA_CLOSE)]
     member = shape.member(parameter.key)
     if row.text_flag is None or (row.text_flag[0] not in parameter.attributes and member.types()):
@@ -286,12 +292,9 @@ def _element(cursor: Cursor, tag: Tag, key: str, shape: Shape, depth: int) -> Re
     items: list[str] | None = None
     while (yield from cursor.expect(*closers, tag.open)) == tag.open:
         child, _ = yield from _head(cursor, tag)
-        if (
-            not children
-            and items is None
-            and child == "item"
-            and ("array" in shape.types() or "object" not in shape.types())
-        ):
+        is_first = not children and items is None
+        may_be_array = "array" in shape.types() or "object" not in shape.types()
+        if is_first and may_be_array and child == "item":
             items = []
         value = yield from _element(
             cursor, tag, child, shape.member(child) if items is None else shape.item(), depth + 1

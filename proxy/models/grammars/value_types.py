@@ -1,6 +1,6 @@
 """Gives raw text the type that the tool's schema asks for."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from proxy.models.grammars.literals import number_text, parse_literal
@@ -92,20 +92,19 @@ def typed(text: str, shape: Shape) -> str:
     word = text.strip()
     if types <= {"string"}:
         return codec.dumps_text(text)
-    if "null" in types and (word.lower() == "null" or (word == "None" and "string" not in types)):
+    says_null = word.lower() == "null" or (word == "None" and "string" not in types)
+    if says_null and "null" in types:
         return "null"
     number = number_text(word)
     if "string" in types and number != word:
         number = None  # 007 is a fine string, and would not survive as a number
-    if (
-        number
-        and codec.is_json(number)
-        and ("number" in types or ("integer" in types and number.lstrip("-").isdigit()))
-    ):
+    if number and codec.is_json(number) and _takes_number(types, number):
         return number
     if "boolean" in types and word.lower() in _BOOLEANS:
         return _BOOLEANS[word.lower()]
-    if ("object" in types and word.startswith("{")) or ("array" in types and word.startswith(("[", "(", "{"))):
+    may_be_object = "object" in types and word.startswith("{")
+    may_be_array = "array" in types and word.startswith(("[", "(", "{"))
+    if may_be_object or may_be_array:
         for reading in (mend_value, parse_literal, _unescaped):
             if (value := reading(word)) and codec.is_json(value):
                 return value
@@ -120,3 +119,7 @@ def json_or_text(text: str) -> str:
 def _unescaped(text: str) -> str | None:
     """Some models escape a value as if it stood in a JSON string."""
     return codec.loads_text(f'"{text}"') if codec.is_json(f'"{text}"') else None
+
+
+def _takes_number(types: Container[str], number: str) -> bool:
+    return "number" in types or ("integer" in types and number.lstrip("-").isdigit())

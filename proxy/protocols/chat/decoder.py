@@ -5,13 +5,15 @@ from proxy.protocols.openai.decoder import ChoicesDecoder
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
 from proxy.repairs.pieces import CallFragment, Piece, Reasoning, Text
-from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text
+from proxy.wire.codec import JsonObject, as_int, as_object, as_objects, as_text, one_or_more
 from proxy.wire.events import Event
 
 _TEXT_AND_CALLS = frozenset(("role", "content", "tool_calls", *REASONING_KEYS))
 
 
 class ChatDecoder(ChoicesDecoder):
+    """Reads a choice's delta, or its whole message."""
+
     chunk_object = "chat.completion.chunk"
     whole_object = "chat.completion"
     renumbers_sole_choice = True
@@ -54,7 +56,7 @@ class ChatDecoder(ChoicesDecoder):
                 del delta["tool_calls"]  # the deltas have brought them
                 return
             self._calling.add(choice)
-            for place, call in enumerate(as_objects(calls if type(calls) is list else [calls])):
+            for place, call in enumerate(one_or_more(calls)):
                 if is_message:
                     call["index"] = place
                 pieces.append(self._read_call(event, call, choice, begins=is_message))

@@ -11,6 +11,8 @@ from proxy.wire.events import Event
 
 
 class ChatEncoder(ChoicesEncoder):
+    """Writes a choice's delta, or its whole message."""
+
     chunk_object = "chat.completion.chunk"
     whole_object = "chat.completion"
     id_prefix = "chatcmpl-"

@@ -10,5 +10,6 @@ class CompletionsDecoder(ChoicesDecoder):
     def _read_part(self, event: Event, part: JsonObject, choice: int, pieces: list[Piece]) -> None:
         text = part.get("text")
         if type(text) is not str:
-            self._mend(event, part, "text", text := "")
+            text = ""
+            self._mend(event, part, "text", text)
         pieces.append(Text(text, choice, event, verbatim=True))

@@ -18,6 +18,8 @@ _TEXT_KEYS = {"text", "thought"}
 
 
 class GeminiEncoder(ChunkEncoder):
+    """Writes candidates and their parts."""
+
     plain_keys = frozenset(("candidates", "modelVersion", "responseId", "index", "content", "role"))
     finish_words: ClassVar[Mapping[Reason, str]] = {
         "stop": "STOP",
@@ -122,11 +124,14 @@ def _call(start: CallStart, text: str) -> JsonObject:
     return (start.source or {}) | {"functionCall": call}
 
 
+def _is_thought(part: JsonObject) -> bool | None:
+    """Return None for a part that is more than text."""
+    return bool(part.get("thought")) if part.keys() <= _TEXT_KEYS else None
+
+
 def _joined(parts: list[JsonObject]) -> list[JsonObject]:
     joined: list[JsonObject] = []
-    for is_thought, run in groupby(
-        parts, lambda part: bool(part.get("thought")) if part.keys() <= _TEXT_KEYS else None
-    ):
+    for is_thought, run in groupby(parts, _is_thought):
         if is_thought is None:
             joined += run
         elif text := "".join(as_text(part.get("text")) for part in run):

@@ -18,6 +18,8 @@ _IN_URL = ("model", "stream", IN_LIST)
 
 
 class GeminiForm(RequestForm):
+    """A `generateContent` request, whose model and streaming stand in its URL."""
+
     def read(self, request: JsonObject) -> RequestInfo:
         info = RequestInfo(as_text(request.get("model")), stream=bool(request.get("stream")))
         request = camel(request)

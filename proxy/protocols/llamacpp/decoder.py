@@ -1,7 +1,7 @@
 from proxy.protocols.decoder import Decoder, error_in
 from proxy.repairs.names import Repair
 from proxy.repairs.pieces import Piece, Text, Usage
-from proxy.wire.codec import as_int, as_objects, as_text
+from proxy.wire.codec import as_int, as_text, one_or_more
 from proxy.wire.events import Event
 
 
@@ -10,7 +10,7 @@ class LlamaCppDecoder(Decoder):
         if error := error_in(event):
             return [error]
         pieces: list[Piece] = []
-        for part in as_objects(event.value if type(event.value) is list else [event.value]):
+        for part in one_or_more(event.value):
             choice = max(0, as_int(part.get("index")) or 0)
             text = part.get("content")
             if self._streams and "stop" not in part:

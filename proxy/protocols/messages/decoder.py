@@ -35,6 +35,8 @@ class _OpenBlock:
 
 
 class MessagesDecoder(Decoder):
+    """Reads a message's events, or one whole message, and keeps track of its open blocks."""
+
     def __init__(self, context: Context, *, streams: bool) -> None:
         super().__init__(context, streams=streams)
         self._is_started = False
@@ -100,7 +102,9 @@ class MessagesDecoder(Decoder):
 
     def _whole_blocks(self, content: Any) -> list[Piece]:
         pieces: list[Piece] = []
-        for body in [{"type": "text", "text": content}] if content and type(content) is str else as_objects(content):
+        if content and type(content) is str:
+            content = [{"type": "text", "text": content}]
+        for body in as_objects(content):
             if body.get("type") == "tool_use" and not isinstance(body.get("input"), dict):
                 self._missing(Repair.ARGUMENTS)
             pieces += self._begin(body, None, None) + self._stop(None, None)
@@ -126,11 +130,13 @@ class MessagesDecoder(Decoder):
         self._count += 1
         if block.kind == "other":
             return [BlockStart(block)]
-        key, empty = ("input", {}) if block.kind == "call" else (DELTAS[block.kind][1], "")
+        key = "input" if block.kind == "call" else DELTAS[block.kind][1]
+        empty: JsonObject | str = {} if block.kind == "call" else ""
         given = body.get(key)
         if start and start.raw is not None:
             self._mend(start, body, key, empty)
-            given = given if body.get(key) == empty else None
+            if body.get(key) != empty:  # a rule has left it in the event
+                given = None
         else:
             body[key] = empty
         if block.kind != "call":
@@ -162,9 +168,11 @@ class MessagesDecoder(Decoder):
         if opened and opened.block.kind == kind and kind:
             text = delta.get(DELTAS[kind][1])
             if type(text) is not str:
-                self._renumber(event, delta, DELTAS[kind][1], text := "")
+                text = ""
+                self._renumber(event, delta, DELTAS[kind][1], text)
             return [self._content(opened, text, event)]
-        if opened and (kind is None or (kind == "call" and opened.block.kind == "other")):
+        is_hosted_input = kind == "call" and opened and opened.block.kind == "other"
+        if opened and (kind is None or is_hosted_input):
             return [Opaque(event, opened.block, 0)]
         if (stray := self._surplus(event)) or kind is None:
             return stray

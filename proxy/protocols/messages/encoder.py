@@ -13,6 +13,8 @@ from proxy.wire.failure import Failure
 
 
 class MessagesEncoder(BlockEncoder):
+    """Writes a message's events, from `message_start` to `message_stop`."""
+
     plain_keys = frozenset(("type", "index", "delta", "text", "thinking", "partial_json"))
     finish_words: ClassVar[Mapping[Reason, str]] = {
         "stop": "end_turn",
@@ -101,8 +103,10 @@ class MessagesEncoder(BlockEncoder):
         usage = self._usage
         word = "compaction" if self._summary is not None and finish.reason == "stop" else self._word(finish)
         sequence = finish.stop_sequence if finish.reason == "stop" else None
-        own = typed_event("message_delta", delta={"stop_sequence": sequence}, usage={"output_tokens": 0})
-        for event in self._endings or ([own] if word or end.event is not OMITTED else []):
+        endings = self._endings
+        if not endings and (word or end.event is not OMITTED):
+            endings = [typed_event("message_delta", delta={"stop_sequence": sequence}, usage={"output_tokens": 0})]
+        for event in endings:
             if not finish.verbatim:
                 event.set(event.value["delta"], "stop_reason", "stop_sequence" if sequence else word)
             if usage:

@@ -12,6 +12,8 @@ _BILLING_LINE = "x-anthropic-billing-header:"
 
 
 class MessagesForm(RequestForm):
+    """A request to Anthropic's Messages endpoint."""
+
     prefills = True
     reports_stop_sequence = True
 

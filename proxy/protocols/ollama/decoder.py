@@ -8,6 +8,8 @@ from proxy.wire.events import Event
 
 
 class OllamaDecoder(Decoder):
+    """Reads the lines of `/api/chat` and `/api/generate`."""
+
     def __init__(self, context: Context, *, streams: bool, chats: bool) -> None:
         super().__init__(context, streams=streams)
         self._chats = chats
@@ -17,13 +19,15 @@ class OllamaDecoder(Decoder):
         line = event.value
         if type(line) is not dict:
             return self._surplus(event, Repair.FRAMING)
-        if ("error" in line or "done" not in line) and (error := error_in(event)):
+        may_be_error = "error" in line or "done" not in line
+        if may_be_error and (error := error_in(event)):
             return [error]
         message = self._message(event, line) if self._chats else line
         text = message.get(self._text_key)
         pieces = list[Piece]()
         if type(text) is not str:
-            self._mend(event, message, self._text_key, text := "")
+            text = ""
+            self._mend(event, message, self._text_key, text)
         if thought := message.get("thinking"):
             pieces.append(Reasoning(as_text(thought), 0, event, verbatim=True))
         if text or not pieces:
@@ -39,7 +43,8 @@ class OllamaDecoder(Decoder):
     def _message(self, event: Event, line: JsonObject) -> JsonObject:
         message = line.get("message")
         if type(message) is not dict:
-            self._renumber(event, line, "message", message := {"role": "assistant", "content": ""})
+            message = {"role": "assistant", "content": ""}
+            self._renumber(event, line, "message", message)
         elif message.get("role") != "assistant":
             self._mend(event, message, "role", "assistant")
         return message

@@ -14,6 +14,8 @@ from proxy.wire.events import Event
 
 
 class OllamaEncoder(ChunkEncoder):
+    """Writes the lines of `/api/chat` and `/api/generate`."""
+
     plain_keys = frozenset(("model", "created_at", "message", "role"))
     finish_words: ClassVar[Mapping[Reason, str]] = {
         "stop": "stop",
@@ -49,8 +51,9 @@ class OllamaEncoder(ChunkEncoder):
     def _blank(self, choice: int) -> JsonObject:
         model = self._envelope.get("model") or self._context.request.model
         line = {"model": model, "created_at": self._envelope.get("created_at") or self._created_at, "done": False}
-        line["message" if self._chats else "response"] = {"role": "assistant", "content": ""} if self._chats else ""
-        return line
+        if self._chats:
+            return line | {"message": {"role": "assistant", "content": ""}}
+        return line | {"response": ""}
 
     def _says_nothing(self, chunk: Any, parts: list[JsonObject]) -> bool:
         return super()._says_nothing(chunk, [chunk["message"]] if self._chats else [])

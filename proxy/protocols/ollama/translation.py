@@ -60,9 +60,11 @@ def _with_options(request: JsonObject) -> ChatRequest:
     chat.copy_fields(request, {}, _READ, ())
     for key, value in as_object(request.get("options")).items():
         if key == "num_predict":
-            chat.fields |= {"max_tokens": value} if isinstance(value, int) and value > 0 else {}
+            if isinstance(value, int) and value > 0:
+                chat.fields["max_tokens"] = value
         elif key in SAMPLING:
-            chat.fields |= {} if value is None else {key: value}
+            if value is not None:
+                chat.fields[key] = value
         else:
             chat.left_out.append(f"options.{key}")
     if "repeat_penalty" in chat.fields:  # vLLM's and SGLang's name for it

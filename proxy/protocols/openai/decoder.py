@@ -11,17 +11,17 @@ _PINGS = ("ping", "keepalive", "keep-alive", "keep_alive", "heartbeat")
 
 
 class ChoicesDecoder(Decoder):
+    """Reads the envelope that chat and completions share."""
+
     chunk_object: ClassVar[str]
     whole_object: ClassVar[str]
     renumbers_sole_choice: ClassVar = False
 
     def decode(self, event: Event) -> list[Piece]:
         chunk = event.value
-        is_odd = type(chunk) is not dict or chunk.get("object") != (
-            self.chunk_object if self._streams else self.whole_object
-        )
-        if is_odd or event.name or "error" in chunk or type(chunk.get("choices")) is not list:  # noqa: SIM102
-            if (other := self._check_envelope(event)) is not None:
+        if event.name or not self._is_plain_chunk(chunk):
+            other = self._check_envelope(event)
+            if other is not None:
                 return other
         pieces: list[Piece] = []
         for part in chunk["choices"] or ():
@@ -48,12 +48,19 @@ class ChoicesDecoder(Decoder):
     def _read_part(self, event: Event, part: JsonObject, choice: int, pieces: list[Piece]) -> None:
         """Add at least one piece."""
 
+    def _is_plain_chunk(self, chunk: object) -> bool:
+        if type(chunk) is not dict or "error" in chunk:
+            return False
+        expected = self.chunk_object if self._streams else self.whole_object
+        return chunk.get("object") == expected and type(chunk.get("choices")) is list
+
     def _check_envelope(self, event: Event) -> list[Piece] | None:
         """Return the pieces of an event that is no chunk. One that is gets mended."""
         chunk = as_object(event.value)
         if error := error_in(event):
             return [*self._beside(error), error]
-        if event.name in _PINGS or not (event.name or chunk.keys() & {"choices", "id"} or chunk.get("usage")):
+        is_chunk = chunk.keys() & {"choices", "id"} or chunk.get("usage")
+        if event.name in _PINGS or not (event.name or is_chunk):
             return self._surplus(event, Repair.FRAMING)  # SDKs throw on these
         if event.name and not chunk.get("choices"):
             return [Opaque(event)]  # such as SGLang's token ids

@@ -11,6 +11,8 @@ _ENVELOPE = ("id", "object", "created", "model", "system_fingerprint", "service_
 
 
 class ChoicesEncoder(ChunkEncoder):
+    """Writes the envelope that chat and completions share."""
+
     plain_keys = frozenset((*_ENVELOPE, "choices", "index", "delta"))
     finish_words: ClassVar[Mapping[Reason, str]] = {
         "stop": "stop",
@@ -48,8 +50,10 @@ class ChoicesEncoder(ChunkEncoder):
         return own | envelope | {"object": self.chunk_object, "choices": parts}
 
     def _write_finish(self, event: Event, part: JsonObject, finish: Finish | None) -> None:
-        if not (finish.verbatim if finish else not part.get("finish_reason")):
-            event.set(part, "finish_reason", finish and self._word(finish))
+        if finish and not finish.verbatim:
+            event.set(part, "finish_reason", self._word(finish))
+        elif not finish and part.get("finish_reason"):
+            event.set(part, "finish_reason", None)
 
     def _write_usage(self, event: Event | None, usage: Usage) -> None:
         if event is None and not self._context.request.wants_usage:

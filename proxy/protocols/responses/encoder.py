@@ -23,6 +23,8 @@ _OWN_SHAPES = {"text": TEXT, "reasoning": THOUGHT, "call": ARGUMENTS}
 
 
 class ResponsesEncoder(BlockEncoder):
+    """Writes a response's numbered events, and the final response that repeats them."""
+
     plain_keys = frozenset(
         ("type", "sequence_number", "item_id", "output_index", "content_index", "summary_index", "delta", "obfuscation")
     )
@@ -83,11 +85,9 @@ class ResponsesEncoder(BlockEncoder):
 
     def to_store(self) -> JsonObject | None:
         response = self._finished
-        return (
-            response
-            if response and self._context.request.is_kept and state.is_ours(as_text(response.get("id")))
-            else None
-        )
+        if response and self._context.request.is_kept and state.is_ours(as_text(response.get("id"))):
+            return response
+        return None
 
     def _new_id(self, prefix: str, number: int = 0) -> str:
         return super()._new_id(prefix + state.OWN_MARK, number)
@@ -199,7 +199,8 @@ class ResponsesEncoder(BlockEncoder):
             item.body = end.body or item.body
             return
         part = item.parts[0] if block.kind == "call" and item.parts else item.by_source.get(source)
-        if part is None and block.is_open and (source.shape is OTHER or not block.was_emptied):
+        is_worth_telling = source.shape is OTHER or not block.was_emptied
+        if part is None and block.is_open and is_worth_telling:
             part = self._open_part(block, item, source)
         if part:
             part.body = end.body or part.body
@@ -242,7 +243,8 @@ class ResponsesEncoder(BlockEncoder):
         if self._logprobs and block.kind == "text":
             self._write_delta(block, None, "", None)
         # An engine that ends an item itself need not say the text once more.
-        is_implied = event is OMITTED or (event is not None and event.raw is not None and not item.form)
+        is_engines_own = event is not None and event.raw is not None and not item.form
+        is_implied = event is OMITTED or is_engines_own
         for part in item.parts:
             self._end_part(block, part, OMITTED if is_implied else None)
         whole = item.whole("incomplete" if self._finish.reason == "length" else "completed")

@@ -17,6 +17,8 @@ _OTHER_CALLS = ("custom_tool_call", "custom_tool_call_output", "tool_search_call
 
 
 class ResponsesForm(RequestForm):
+    """A request to OpenAI's Responses endpoint."""
+
     def read(self, request: JsonObject) -> RequestInfo:
         info = RequestInfo(as_text(request.get("model")), stream=bool(request.get("stream")))
         settings = as_updated(request)

@@ -33,6 +33,8 @@ class Part:
 
 @dataclass(slots=True)
 class Item:
+    """An item of the client's response."""
+
     kind: BlockKind
     id: str
     body: JsonObject  # the engine's last word on it
@@ -51,7 +53,8 @@ class Item:
         if self.kind == "call":
             return self._as_call("") | ({"status": "in_progress"} if self.form else {})
         lists: JsonObject = {holder: [] for holder in ("summary", "content") if self.body.get(holder)}
-        if (needed := "content" if self.kind == "text" else "summary") not in self.body:
+        needed = "content" if self.kind == "text" else "summary"
+        if needed not in self.body:
             lists[needed] = []
         return self.body | {"id": self.id} | lists
 

@@ -1,5 +1,6 @@
 """How requests refer to what is stored, and the objects in which that is shown."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from proxy.protocols.translation import malformed
@@ -64,7 +65,7 @@ def as_listed(item: JsonObject, seed: str) -> JsonObject:
 def page(items: list[JsonObject], query: Mapping[str, str]) -> JsonObject:
     """Raises a Failure."""
     limit = query.get("limit", "20")
-    if not (limit.isascii() and limit.isdigit() and len(limit) < 9 and int(limit) > 0):
+    if not (re.fullmatch(r"[0-9]{1,8}", limit) and int(limit) > 0):
         raise malformed("limit", "a positive number")
     if query.get("order", "desc") not in ("asc", "desc"):
         raise malformed("order", "asc or desc")

@@ -18,7 +18,9 @@ def flat_name(call: JsonObject) -> str:
     if "namespace" not in call:
         return name
     namespace = as_text(call["namespace"])
-    return f"{namespace.removesuffix('__')}__{name}" if name and namespace and namespace != "functions" else name
+    if not name or namespace in ("", "functions"):
+        return name
+    return f"{namespace.removesuffix('__')}__{name}"
 
 
 def chosen_name(choice: JsonObject) -> str:

@@ -107,7 +107,7 @@ def _add_text_settings(chat: ChatRequest, text: JsonObject) -> None:
 
 
 def _add_item(chat: ChatRequest, item: JsonObject, number: int) -> None:
-    kind = item.get("type") or ("message" if "role" in item or "id" not in item else "item_reference")
+    kind = item.get("type") or _implied_type(item)
     match kind:
         case "message":
             _add_message(chat, item, number)
@@ -142,6 +142,10 @@ def _add_item(chat: ChatRequest, item: JsonObject, number: int) -> None:
             chat.say("user", [as_note(item)])
         case _:
             chat.add_to_turn("content", as_note(item))
+
+
+def _implied_type(item: JsonObject) -> str:
+    return "message" if "role" in item or "id" not in item else "item_reference"
 
 
 def _add_reasoning(chat: ChatRequest, item: JsonObject) -> None:
