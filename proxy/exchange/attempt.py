@@ -243,6 +243,6 @@ class Attempt:
             events = [event for event in framer.feed(body + b"\n") + framer.flush() if event.value is not Signal.NOISE]
             if is_sse or len(events) > 1:
                 self.decoder = self.request.api.decoder(self.context, streams=True)
-                if events and self.context.allows(Repair.FRAMING):
+                if body.strip() and self.context.allows(Repair.FRAMING):
                     self.context.count(Repair.FRAMING)
         self._read(events)

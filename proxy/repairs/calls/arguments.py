@@ -156,8 +156,8 @@ class ArgumentStream:
         for reading in (resent, decode_twice_encoded(whole), unwrapped, after_placeholder):
             if not reading or reading == joined:
                 continue
-            if reading.startswith(scanned.strip()) and _starts_with_object(reading):
-                gone_out = scanned if reading is resent else scanned.strip()
+            gone_out = scanned if reading is resent else scanned.strip()
+            if reading.startswith(gone_out) and _starts_with_object(reading):
                 return self._take_reading(reading[len(gone_out) :])
         if (rest := _sloppy_rest(scanned, whole)) is not None:
             return self._take_reading(rest)

@@ -23,11 +23,21 @@ class MarkupReader:
     """Tries the formats that an opener may begin, and passes on calls, failed calls or text."""
 
     def __init__(self, state: TextState) -> None:
-        self.busy = False
         self._state = state
+        self._parse: Parse | None = None  # the one that is being read
         self._second_looks = 0
         self._shows_markup = False  # the answer has held some as text
         self._delivered = False
+
+    @property
+    def is_open(self) -> bool:
+        """Markup is being read, and has not come to its closer. Behind that, only a doubled one is waited for."""
+        parse = self._parse
+        if parse is None:
+            return False
+        closers = parse.format.closer or parse.format.call.close
+        is_between_calls = self._delivered and parse.name is None
+        return not (is_between_calls and parse.cursor.text.rstrip().endswith(closers))
 
     def standing(self) -> Standing:
         state = self._state
@@ -106,7 +116,7 @@ class MarkupReader:
 
     def _read_parse(self, parse: Parse, opener: str, standing: Standing) -> Reading[bool]:
         state = self._state
-        self.busy = True
+        self._parse = parse
         self._delivered = False
         items: list[Markup] = []
 
@@ -131,7 +141,7 @@ class MarkupReader:
         except Cut:
             return self._keep_cut_call(parse, opener, standing) or self._delivered
         finally:
-            self.busy = False
+            self._parse = None
         return True
 
     def _read_bare(self, row: Format, standing: Standing) -> Reading[bool]:

@@ -70,7 +70,7 @@ class TextReader:
 
     @property
     def is_in_markup(self) -> bool:
-        return self._marks is not None and self._marks.markup.busy
+        return self._marks is not None and self._marks.markup.is_open
 
     def new_part_of(self, restated: str) -> str:
         """Return what a restatement of all the text adds to that which has come. One that differs adds nothing."""
