@@ -23,7 +23,7 @@ from cosmic_ray.plugins import get_operator, operator_names
 
 ROOT = Path(__file__).parents[1]
 PACKAGES = ("exchange", "backends", "repairs")
-TESTS = ("tests/exchange", "tests/backends", "tests/repairs", "tests/protocols", "tests/core")
+TESTS = ("tests/exchange", "tests/backends", "tests/repairs", "tests/protocols", "tests/models", "tests/wire")
 # The others mostly make code that raises at once, such as `>>` for `|`, which would flatter the figure.
 OPERATORS = ("AddNot", "ReplaceAndWithOr", "ReplaceOrWithAnd", "ReplaceTrueWithFalse", "ReplaceFalseWithTrue")
 OPERATORS += (

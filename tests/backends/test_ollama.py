@@ -1,13 +1,18 @@
 """Ollama's wire form and its context. `tests/engines/test_ollama.py` has the real one."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from proxy.backends.context_growth import size_for
 from proxy.backends.engine_info import EngineInfo, Growth
+from proxy.backends.identity import Identity
+from proxy.backends.ollama.wire_form import from_chat
 from proxy.backends.registry import BACKENDS
+from proxy.repairs.request.limitations import Quirk
 from tests.support import speech
-from tests.support.asking import answered
+from tests.support.asking import Script, answered
 from tests.support.offline import Talk
 
 OLLAMA = BACKENDS["ollama"]
@@ -143,3 +148,131 @@ def test_its_own_clients_settings_stand():
 def test_a_release_without_the_switches_is_named(version, is_too_old):
     identity = answered(OLLAMA.identify("m"), lambda question: {"version": version})
     assert (version in identity.warning) == is_too_old
+
+
+@pytest.mark.parametrize(
+    ("fields", "think"),
+    [
+        ({}, None),
+        ({"chat_template_kwargs": {"enable_thinking": True}}, True),
+        ({"chat_template_kwargs": {"enable_thinking": False}, "reasoning_effort": "high"}, False),
+        ({"reasoning_effort": "none"}, False),
+    ],
+)
+def test_each_thinking_switch_is_said_as_its_own(fields, think):
+    assert from_chat({"messages": []} | fields).get("think") is think
+
+
+@pytest.mark.parametrize(
+    "form", [{"type": "json_schema", "json_schema": {"schema": {"a": 1}}}, {"type": "json_object", "schema": {"a": 1}}]
+)
+def test_a_requested_schema_is_its_format(form):
+    assert from_chat({"messages": [], "response_format": form})["format"] == {"a": 1}
+
+
+@pytest.mark.parametrize(
+    ("fields", "quirks", "size"),
+    [({}, set(), 16384), ({"think": False}, set(), 4096), ({}, {Quirk.NO_THINKING}, 4096)],
+)
+def test_a_model_that_may_think_gets_more_room(fields, quirks, size):
+    engine = replace(ollama(), limitations=frozenset(quirks))
+    talk = Talk("Hi.", endpoint="ollama_chat", engine=engine, **fields)
+    assert sizes(talk) == [size]
+    assert ("context_size" in talk.repairs) == (size > 4096)
+
+
+def test_a_power_of_two_that_just_holds_it_is_enough():
+    assert size_for(8000, 192, 4096, 65536, may_think=False) == 8192
+
+
+def test_a_clients_own_larger_context_is_no_repair():
+    assert Talk("Hi.", endpoint="ollama_chat", engine=ollama(), options={"num_ctx": 9000}).repairs == set()
+
+
+def test_a_request_to_load_the_model_keeps_the_present_size():
+    assert sizes(Talk("", endpoint="ollama_chat", engine=ollama(), messages=[], check=False)) == [4096]
+
+
+def test_no_size_is_sent_where_none_is_known():
+    assert OLLAMA.with_context({}, None) == {"truncate": False, "shift": False}
+
+
+def test_a_raw_prompt_keeps_its_endpoint():
+    assert Talk("Hi.", endpoint="ollama_generate", engine=ollama()).endpoints == ["ollama_generate"]
+
+
+def test_a_parser_failure_is_not_taken_for_a_size_that_will_not_load():
+    talk = Talk((500, {"error": "error parsing tool call"}), engine=ollama(), prompt=words(4000), max_tokens=500)
+    assert set(sizes(talk)) == {8192}
+
+
+def serving(loaded=(), **shown):
+    """`loaded` holds a name and a size for each model. `m` and `twin` share their weights."""
+    sizes_by_name = dict(loaded)
+
+    def show(body):
+        digest = "other" if body["model"] == "other" else "own"
+        about = {"general.architecture": "a", "a.context_length": 32768}
+        return {"modelfile": f"FROM /blobs/sha256-{digest}", "model_info": about} | shown
+
+    def load(body):
+        sizes_by_name[f"{body['model']}:latest"] = 2048
+        return {}
+
+    def running(_):
+        return {"models": [{"name": name, "context_length": size} for name, size in sizes_by_name.items()]}
+
+    return Script({"/api/show": show, "/api/generate": load, "/api/ps": running})
+
+
+def described(engine):
+    return engine.run(OLLAMA.describe_engine(Identity("ollama"), "m", EngineInfo("ollama")))
+
+
+@pytest.mark.parametrize(
+    ("loaded", "parameters", "size", "is_loaded_by_us"),
+    [
+        ([], "", 2048, True),
+        ([("other", 8192)], "", 2048, True),
+        ([("twin", 8192)], "", 8192, False),
+        ([], "num_ctx 16384", 16384, False),
+        ([("twin", 8192)], "num_ctx 4096", 8192, False),
+        ([], "num_ctx 99999", 32768, False),
+    ],
+)
+def test_the_size_is_never_below_what_is_loaded_or_the_modelfile_sets(loaded, parameters, size, is_loaded_by_us):
+    engine = serving(loaded, parameters=parameters)
+    assert described(engine).context_size == size
+    assert bool(engine.bodies_at("/api/generate")) == is_loaded_by_us
+
+
+def test_a_probe_renders_only_and_in_the_present_size():
+    engine = serving()
+    described(engine)
+    (probe, *_) = engine.bodies_at("/api/chat")
+    assert probe["_debug_render_only"] is True
+    assert probe["options"] == {"num_predict": 1, "num_ctx": 2048}
+
+
+def test_what_may_load_the_model_is_given_time_and_does_not_stream():
+    engine = serving()
+    described(engine)
+    loading = [question for question in engine.questions if question.path in ("/api/chat", "/api/generate")]
+    assert all(question.may_load for question in loading)
+    assert {question.body["stream"] for question in loading} == {False}
+
+
+@pytest.mark.parametrize("engine", [serving(remote_host="https://host.example"), Script({})])
+def test_a_hosted_or_missing_model_is_not_probed(engine):
+    described(engine)
+    assert [question.path for question in engine.questions] == ["/api/show"]
+
+
+def test_a_capability_that_is_not_listed_is_a_limitation():
+    assert described(serving(capabilities=["tools", "thinking"])).limitations == {Quirk.NO_IMAGES}
+
+
+def test_the_vocabulary_is_asked_for_in_full():
+    engine = serving()
+    engine.run(OLLAMA.describe_model(Identity("ollama"), "m", ollama()))
+    assert engine.bodies_at("/api/show") == [{"model": "m", "verbose": True}]

@@ -49,3 +49,8 @@ def test_the_least_recent_is_forgotten(monkeypatch, limit, value):
     monkeypatch.setattr(conversations, limit, value)
     known = Conversations()
     assert [number_of(known, outline(task)) for task in "abacab"] == [1, 2, 1, 3, 1, 4]
+
+
+def test_an_outline_counts_the_users_turns():
+    messages = [{"role": role} for role in ("system", "user", "assistant", "tool", "assistant")]
+    assert Outline.of({"messages": messages}).user_turns == 1

@@ -5,8 +5,10 @@ import json
 import pytest
 
 from proxy.backends.engine_info import EngineInfo
+from proxy.exchange.usage import estimate
 from tests.support import speech
 from tests.support.offline import TRANSLATED, Talk
+from tests.support.transcripts import call
 
 RUNS_ON = "It is done.<|im_end|>\n<|im_start|>user\nMore and more"
 OVERFLOWS = [
@@ -85,9 +87,9 @@ def test_usage_is_supplied_after_a_hang_up(endpoint):
     fields = {"endpoint": endpoint, "stream_options": {"include_usage": True}, "rule": TRANSLATED}
     assert Talk(RUNS_ON, engine=EngineInfo("vllm"), questions=count, **fields).answer.usage == (700, 9)
     estimated = Talk(RUNS_ON, prompt="word " * 800, **fields)
-    assert (900 < estimated.answer.usage[0] < 1200, estimated.answer.usage[1] > 2, "usage" in estimated.repairs) == (
-        True,
-    ) * 3
+    assert 900 < estimated.answer.usage[0] < 1200
+    assert estimated.answer.usage[1] > 2
+    assert "usage" in estimated.repairs
 
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE[1:])
@@ -100,3 +102,41 @@ def test_a_chat_stream_gets_none_unasked_or_with_the_repair_off():
     assert (
         Talk(RUNS_ON, stream_options={"include_usage": True}, rule={"repairs": {"usage": False}}).answer.usage is None
     )
+
+
+def test_an_overflow_that_is_in_those_words_already_is_untouched():
+    error = {"error": {"message": "This model's maximum context length is 9 tokens", "code": "context_length_exceeded"}}
+    assert Talk((400, error)).body == speech.dump(error)
+    assert Talk((500, error)).status == 400
+    assert Talk((400, error), endpoint="responses", rule=TRANSLATED).answer.error.startswith("prompt is too long")
+
+
+ASKS_FOR_USAGE = {"stream_options": {"include_usage": True}}
+
+
+@pytest.mark.parametrize(("kind", "is_supplied"), [("llama-cpp-python", True), ("unknown", False)])
+def test_a_native_stream_without_usage_gets_it_only_from_an_engine_that_never_sends_it(kind, is_supplied):
+    assert (Talk("Hi.", engine=EngineInfo(kind), **ASKS_FOR_USAGE).answer.usage is not None) == is_supplied
+
+
+def test_a_raw_prompt_is_counted_as_text():
+    def count(_, body):
+        return {"count": len(body["prompt"])}
+
+    talk = Talk(RUNS_ON, endpoint="completions", engine=EngineInfo("vllm"), questions=count, **ASKS_FOR_USAGE)
+    assert talk.answer.usage[0] == len("Hello")
+
+
+@pytest.mark.parametrize(("data", "tokens"), [(b"", 0), (b"a", 1), (b"abcd", 1), (b"abcde", 2), (b"A" * 8000, 2000)])
+def test_an_estimate_rounds_up(data, tokens):
+    assert estimate(data) == tokens
+
+
+@pytest.mark.parametrize("label", [b"base64, ", b'"images"'])
+def test_a_picture_is_not_counted_by_its_bytes(label):
+    assert estimate(label + b"A" * 400_000) == 1002
+
+
+def test_an_estimate_counts_reasoning_and_native_calls():
+    stream = speech.chat_stream({"reasoning_content": "a" * 400}, call(f'{{"x": "{"b" * 389}"}}', "f", "a"))
+    assert Talk(stream, endpoint="messages", rule=TRANSLATED).answer.usage[1] == 200

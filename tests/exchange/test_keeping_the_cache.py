@@ -50,3 +50,19 @@ def test_a_late_tool_stands_in_its_result_only_where_tools_are_text():
     assert sent[:2] == mend_request(before, as_text)[0]["messages"]
     assert '"name":"late"' in sent[-1]["content"]
     assert mend_request(after, DROPS)[0] == after
+
+
+def test_a_second_try_after_a_result_quotes_the_turn():
+    wrong = hermes("read_file", path="b")
+    talk = Talk(wrong, messages=[USER, *tool_round("A")], tools=READ, engine=EngineInfo(limitations=DROPS))
+    assert f"To this you replied:\n{wrong}" in talk.requests[1]["messages"][-1]["content"]
+
+
+def test_it_speaks_as_the_user_where_that_costs_no_reasoning():
+    talk = Talk(
+        hermes("read_file", path="b"),
+        messages=[USER, *tool_round("A")],
+        tools=READ,
+        engine=EngineInfo(limitations=frozenset([Quirk.NO_LATE_SYSTEM])),
+    )
+    assert talk.requests[1]["messages"][-1]["role"] == "user"

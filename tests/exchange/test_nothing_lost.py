@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxy.repairs.names import REQUEST_REPAIRS, Repair
-from tests.core.test_properties import hostile
+from tests.exchange.test_properties import hostile
 from tests.support import speech, vocabulary
 from tests.support.hearing import hear
 from tests.support.markup import hermes

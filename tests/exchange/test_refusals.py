@@ -157,3 +157,71 @@ def test_one_bound_covers_all_sends():
         return refusal(f"Unknown parameter: {next(key for key in request if key in fields)}")
 
     assert len(Talk(engine, **fields).requests) == MOST_SENDS
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        refusal("EngineCore is dead", 500),
+        refusal("error parsing tool call", 500),
+        refusal(NEW_WORDS, 502),
+        speech.sse({"error": {"message": NEW_WORDS, "code": 429}}),
+        speech.chat_chunk({"content": "a"}) + speech.sse(refusal(NEW_WORDS)[1]),
+        b"data: {]\n\ndata: {}\n\n",
+    ],
+)
+def test_other_trouble_changes_no_request(first):
+    talk = Talk(first, engine=LOCAL, messages=LATE_SYSTEM)
+    assert all(request["messages"] == LATE_SYSTEM for request in talk.requests)
+
+
+@pytest.mark.parametrize(
+    ("refused", "fields", "takes_steps"),
+    [
+        (refusal("The model's template says no.", 404), {"engine": EngineInfo("mlx-lm", is_local=True)}, True),
+        (refusal("The model's template says no.", 404), {}, False),
+        (refusal(NEW_WORDS, 400), {"rule": {"retries": 0}}, True),
+        (refusal(NEW_WORDS, 500), {"rule": {"retries": 0}}, False),
+    ],
+)
+def test_which_statuses_call_for_the_lossless_steps(refused, fields, takes_steps):
+    talk = Talk(refused, messages=LATE_SYSTEM, **{"engine": LOCAL} | fields)
+    assert (len(talk.requests) > 1) == takes_steps
+
+
+@pytest.mark.parametrize(
+    ("refused", "rule", "is_sent_again"),
+    [
+        (refusal(NEW_WORDS, 400), None, True),
+        (refusal(NEW_WORDS, 500), None, False),
+        (speech.sse(refusal(NEW_WORDS)[1]), None, False),
+        (refusal(NEW_WORDS, 500), {"protocol": "chat"}, True),
+    ],
+)
+def test_a_request_with_effects_is_sent_again_only_if_it_was_turned_away(refused, rule, is_sent_again):
+    talk = Talk(refused, "Hi.", endpoint="responses", engine=LOCAL, rule=rule, input=LATE_SYSTEM, store=True)
+    assert (len(talk.requests) > 1) == is_sent_again
+
+
+@pytest.mark.parametrize(("status", "count"), [(400, 1), (500, 0)])
+def test_only_a_refusal_that_blames_the_request_is_remembered(status, count):
+    talk = Talk(refusal("Unsupported parameter: seed", status), "Hi.", seed=1)
+    assert talk.answer.text == "Hi."
+    assert len(talk.exchange.findings.refusals) == count
+
+
+@pytest.mark.parametrize(
+    ("later", "words"),
+    [(refusal("prompt is too long"), "prompt is too long"), (refusal("Slow down.", 429), "Slow down.")],
+)
+def test_trouble_that_a_lossless_step_runs_into_is_told(later, words):
+    assert Talk(refusal(NEW_WORDS), later, engine=LOCAL, messages=LATE_SYSTEM).answer.error.startswith(words)
+
+
+def test_a_refusal_behind_one_that_was_mended_is_told():
+    assert Talk(refusal("Unknown parameter: seed"), refusal(NEW_WORDS), seed=1).answer.error == NEW_WORDS
+
+
+def test_a_limit_that_the_protocol_requires_is_left_out_in_chat_form():
+    talk = Talk(refusal("max_tokens is too large"), "Hi.", endpoint="messages", max_tokens=99)
+    assert talk.endpoints == ["messages", "chat"]

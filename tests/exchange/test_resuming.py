@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from proxy.backends.engine_info import EngineInfo
 from tests.support import speech
 from tests.support.markup import hermes
-from tests.support.offline import TRANSLATED, Broken, Talk, meaning, say
+from tests.support.offline import TRANSLATED, Broken, Talk, exchange_for, meaning, say
 from tests.support.transcripts import call
 
 TOOLS = {"f": {"x": "string"}}
@@ -146,3 +146,67 @@ def test_a_request_with_a_hosted_tool_is_not_sent_again():
     talk = Talk(dies_after("", "responses"), "Sent.", endpoint="responses", request=request)
     assert "broke off" in talk.answer.error
     assert len(talk.requests) == 1
+
+
+def test_a_stream_that_ends_in_good_order_after_its_opening_has_died():
+    talk = Talk(speech.events("chat", [])[0], "Hi.")
+    assert talk.answer.text == "Hi."
+    assert "resume" in talk.repairs
+
+
+def test_the_text_is_counted_once_the_engine_is_back():
+    exchange = exchange_for(engine=can_continue(), rule={"retries": 1})
+    exchange.feed(dies_after("abc"))
+    exchange.close(intact=False)
+    assert exchange.step.after_restart
+
+
+def test_where_it_cannot_be_counted_each_event_is_a_token():
+    assert Talk(dies_after("abc"), "d", engine=can_continue(), max_tokens=10).requests[1]["max_tokens"] == 7
+
+
+def test_a_chat_answer_with_no_limit_gets_none():
+    assert "max_tokens" not in Talk(dies_after("abc"), "d", engine=can_continue("vllm")).requests[1]
+
+
+def test_a_raw_answer_keeps_to_the_engines_default_limit():
+    first = dies_after("abc", "completions")
+    talk = Talk(first, "d", endpoint="completions", engine=can_continue("vllm"), questions=lambda *_: {"count": 3})
+    assert talk.requests[1]["max_tokens"] == 13
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "fields"),
+    [
+        ("completions", {"engine": EngineInfo()}),
+        ("completions", {"prompt": [1, 2]}),
+        ("completions", {"echo": True}),
+        ("ollama_generate", {"engine": can_continue("ollama")}),
+    ],
+)
+def test_a_raw_answer_that_cannot_go_on_exactly_is_an_error(endpoint, fields):
+    talk = Talk(dies_after("abc", endpoint), "d", endpoint=endpoint, **{"engine": can_continue()} | fields)
+    assert len(talk.requests) == 1
+
+
+def test_a_raw_answer_that_was_translated_goes_on_as_chat():
+    assert Talk(dies_after("abc"), "d", endpoint="ollama_generate", engine=can_continue()).answer.text == "abcd"
+
+
+def test_an_answer_that_died_within_a_character_does_not_go_on():
+    assert len(Talk(dies_after("a\udcc3"), "d", engine=can_continue()).requests) == 1
+
+
+def test_reasoning_goes_on_behind_the_models_own_opener():
+    first = Broken(speech.chat_chunk({"role": "assistant", "reasoning_content": "Hm"}))
+    talk = Talk(first, "Yes.", model="seed-oss", engine=can_continue("vllm"))
+    assert talk.requests[1]["messages"][-1]["content"] == "<seed:think>Hm"
+
+
+@pytest.mark.parametrize(
+    ("rest", "text"),
+    [(["\n", " ", "b"], "a\n b"), (["\n b"], "a\n b"), (["b", "\n"], "a\n b\n"), (["\n", "\n", " b"], "a\n \n b")],
+)
+def test_white_space_that_the_template_trimmed_is_not_said_twice(rest, text):
+    talk = Talk(dies_after("a\n "), b"".join(speech.events("chat", rest)), engine=can_continue("unknown", "trimmed"))
+    assert talk.answer.text == text

@@ -4,10 +4,11 @@ import jsonschema
 import pytest
 
 from proxy.backends.engine_info import EngineInfo
+from proxy.repairs.request.limitations import Quirk
 from tests.support import speech
 from tests.support.markup import hermes
-from tests.support.offline import TRANSLATED, Talk, meaning
-from tests.support.transcripts import call
+from tests.support.offline import TRANSLATED, Broken, Talk, exchange_for, meaning, run
+from tests.support.transcripts import MESSAGE_START, block_start, block_stop, call, message_end
 
 TOOLS = {"tides": {"port": "string"}, "wipe": {}, "read_file": {"path": "string"}}
 GOOD = hermes("tides", port="Brest")
@@ -15,6 +16,11 @@ UNREADABLE = '<tool_call>{"name": "tides", "arguments": {"port": "Brest"" }}</to
 TIDES = [("tides", {"port": "Brest"})]
 SCHEMA = {"type": "object", "properties": {"port": {"type": "string"}}, "required": ["port"]}
 STRICT = [{"type": "function", "function": {"name": "tides", "parameters": SCHEMA, "strict": True}}]
+ONLY_TIDES = {"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [speech.tool("chat", "tides", {})]}}
+LOCAL = EngineInfo(is_local=True)
+CAN_GO_ON = EngineInfo("llama-server", continuation="exact")
+ONLY_REASONING = speech.chat_stream({"reasoning_content": "Six sevens."})
+PARSER_FAILED = 500, {"error": {"message": "error parsing tool call"}}
 
 everywhere = pytest.mark.parametrize(
     "way",
@@ -280,8 +286,7 @@ def test_it_is_not_sent_again_where_it_would_come_out_the_same(sampling):
 
 
 def test_the_model_goes_on_after_its_reasoning_where_it_would_come_out_the_same():
-    only_reasoning = speech.chat_stream({"reasoning_content": "Six sevens."})
-    talk = Talk(only_reasoning, "42.", temperature=0, engine=EngineInfo("llama-server", continuation="exact"))
+    talk = Talk(ONLY_REASONING, "42.", temperature=0, engine=EngineInfo("llama-server", continuation="exact"))
     assert talk.answer.text == "42."
     assert talk.requests[1]["messages"][-1]["reasoning_content"] == "Six sevens."
 
@@ -323,12 +328,8 @@ def test_a_request_that_the_engine_keeps_is_never_sent_twice(effect):
 
 def test_a_call_that_is_ruled_out_is_never_replaced_by_one_that_was_not_demanded():
     wrong = speech.chat_stream(call("{}", "wipe", "a", type="function"), finish="tool_calls")
-    only_tides = {
-        "type": "allowed_tools",
-        "allowed_tools": {"mode": "auto", "tools": [speech.tool("chat", "tides", {})]},
-    }
-    assert Talk(wrong, GOOD, tools=TOOLS, tool_choice=only_tides).answer.calls == [("wipe", {})]
-    assert meaning(Talk(wrong, "I can't.", tools=TOOLS, tool_choice=only_tides).answer) == (
+    assert Talk(wrong, GOOD, tools=TOOLS, tool_choice=ONLY_TIDES).answer.calls == [("wipe", {})]
+    assert meaning(Talk(wrong, "I can't.", tools=TOOLS, tool_choice=ONLY_TIDES).answer) == (
         "I can't.",
         "",
         [],
@@ -345,3 +346,166 @@ def test_a_demand_that_the_engine_was_not_told_of_never_ends_in_prose():
     talk = Talk(engine, tools=TOOLS, tool_choice="required", stream=False)
     assert talk.status == 502
     assert "tool_choice" in talk.answer.error
+
+
+def native(*calls):
+    deltas = [
+        call(arguments, name, f"id{index}", index, type="function") for index, (name, arguments) in enumerate(calls)
+    ]
+    return speech.chat_stream(*deltas, finish="tool_calls")
+
+
+@pytest.mark.parametrize(("second", "names"), [(GOOD, ["tides"]), (hermes("tides", port="Oslo"), ["wipe", "tides"])])
+def test_an_allowed_call_beside_a_forbidden_one_stands_alone_only_if_it_is_made_again(second, names):
+    first = native(("wipe", "{}"), ("tides", '{"port": "Brest"}'))
+    assert [name for name, _ in Talk(first, second, tools=TOOLS, tool_choice=ONLY_TIDES).answer.calls] == names
+
+
+def test_the_model_is_shown_its_own_native_call():
+    talk = strict_talk(native(("tides", "{}")), GOOD)
+    assert talk.requests[1]["messages"][-2]["content"] == hermes("tides")
+
+
+def test_a_call_that_had_no_arguments_at_all_gets_its_new_ones():
+    first = MESSAGE_START + block_start(0, "tool_use", id="a", name="tides", input={}) + block_stop(0)
+    request = speech.request("messages") | {"tools": [{"name": "tides", "input_schema": SCHEMA, "strict": True}]}
+    assert Talk(first + message_end("tool_use"), GOOD, endpoint="messages", request=request).answer.calls == TIDES
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"), [(UNREADABLE, "could not be parsed"), (hermes("cat", path="a"), "no tool cat")]
+)
+def test_the_complaint_says_what_was_wrong(wrong, words):
+    assert words in Talk(wrong, tools=TOOLS).requests[1]["messages"][-1]["content"]
+
+
+@pytest.mark.parametrize(("count", "ending"), [(2, "t1."), (65, "t63, and more.")])
+def test_a_long_list_of_tools_is_cut_short(count, ending):
+    talk = Talk("No.", tools={f"t{number}": {} for number in range(count)}, tool_choice="required")
+    assert talk.requests[1]["messages"][-1]["content"].endswith(ending)
+
+
+def test_an_empty_turn_is_not_quoted():
+    assert len(Talk("", tools=TOOLS, tool_choice="required").requests[1]["messages"]) == 2
+
+
+def test_tries_end_with_the_one_that_helps():
+    assert len(strict_talk(hermes("tides"), GOOD).requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("responses", "fields", "count"),
+    [
+        ([""], {}, 3),
+        ([UNREADABLE], {"messages": SENT_MAIL}, 3),
+        ([PARSER_FAILED], {}, 3),
+        (["", (500, {"error": {"message": "Boom"}})], {"engine": LOCAL}, 2),
+        (["", b"".join(speech.events("chat", ["It is"], cut=True))], {}, 2),
+        ([(502, {"error": {"message": "Boom"}})], {"engine": LOCAL}, 2),
+        ([(502, {"error": {"message": "Boom"}})], {}, 1),
+        ([(504, {"error": {"message": "Boom"}})], {"engine": LOCAL}, 1),
+        ([(400, {"error": {"message": "prompt is too long"}})], {"engine": LOCAL}, 1),
+        ([PARSER_FAILED], {"tools": None}, 1),
+        ([""], {"n": 2}, 1),
+        ([""], {"stop": ["a"]}, 1),
+    ],
+)
+def test_how_often_each_fault_is_tried(responses, fields, count):
+    assert len(Talk(*responses, **{"tools": TOOLS} | fields).requests) == count
+
+
+def test_each_try_is_counted_once_whatever_it_took():
+    talk = Talk("", Broken(b""), "Hi.")
+    assert talk.exchange.tally["second_try"] == 1
+
+
+def test_the_repairs_that_only_the_second_request_needed_are_told():
+    engine = EngineInfo(limitations=frozenset([Quirk.ALTERNATES]))
+    assert Talk("", GOOD, tools=TOOLS, tool_choice="required", engine=engine).repairs == {"contract", "role_order"}
+
+
+def test_those_that_both_needed_are_counted_once():
+    assert Talk("", "Hi.", endpoint="messages", rule=TRANSLATED).exchange.tally["translation"] == 1
+
+
+def test_the_inspector_is_told_which_markup_was_replaced():
+    exchange = exchange_for(tools=TOOLS, rule={"retries": 1})
+    exchange.tally.spans = []
+    exchange.feed(speech.chat_stream({"content": f"So.\n{UNREADABLE}"}))
+    second = exchange.step
+    run(exchange, [speech.chat_stream({"content": GOOD})])
+    assert second.is_second_try
+    assert [span.repair for span in second.context.tally.spans] == ["tool_markup"] * 2
+    assert exchange.tally.spans == [("second_try", "content", len("So.\n"), len(f"So.\n{UNREADABLE}"))]
+
+
+NAMELESS = "<tool_call>[?]</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "text"),
+    [
+        (NAMELESS, f"Now.\n{GOOD}", "Now.\n"),
+        (f"So.\n{NAMELESS}", f"Now.\n{GOOD}", "So.\n"),
+        (f"So.\n{NAMELESS}", "I can't.", "So.\nI can't."),
+        ("", f"\n{GOOD}", ""),
+    ],
+)
+def test_the_client_gets_prose_before_a_call_once(first, second, text):
+    assert Talk(first, second, tools=TOOLS).answer.text == text
+
+
+def test_looping_reasoning_is_closed_for_the_model_to_go_on_from():
+    loop = speech.chat_stream({"content": "<think>"}, *[{"content": "Again and again. "}] * 400)
+    prefill = Talk(loop, "42.", engine=CAN_GO_ON).requests[1]["messages"][-1]
+    assert prefill["content"].endswith("\n</think>\n\n")
+
+
+@pytest.mark.parametrize(
+    ("first", "engine"),
+    [(ONLY_REASONING, EngineInfo()), (" ", CAN_GO_ON), ("<think>Hm.</think>", CAN_GO_ON), (NAMELESS, CAN_GO_ON)],
+)
+def test_with_no_open_reasoning_to_go_on_from_it_would_come_out_the_same(first, engine):
+    assert len(Talk(first, "42.", temperature=0, engine=engine, tools=TOOLS).requests) == 1
+
+
+def constraint_in(request):
+    return jsonschema.Draft202012Validator(request["response_format"]["json_schema"]["schema"])
+
+
+@pytest.mark.parametrize(("first", "allows_wipe"), [("At noon.", True), (UNREADABLE, False)])
+def test_a_demanded_call_is_constrained_to_the_tool_that_the_model_meant(first, allows_wipe):
+    second = Talk(first, tools=TOOLS, tool_choice="required", engine=EngineInfo("vllm")).requests[1]
+    constraint = constraint_in(second)
+    assert second["tool_choice"] == "none"
+    assert constraint.is_valid({"name": "tides", "arguments": {}})
+    assert not constraint.is_valid({"name": "tides", "arguments": {}, "more": 1})
+    assert constraint.is_valid({"name": "wipe", "arguments": {}}) == allows_wipe
+
+
+def test_a_call_that_nobody_demanded_is_not_forced():
+    assert "response_format" not in Talk(UNREADABLE, tools=TOOLS, engine=EngineInfo("vllm")).requests[1]
+
+
+def test_wrong_json_is_constrained_by_the_clients_schema():
+    form = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}}
+    second = Talk("{}", stream=False, response_format=form, engine=EngineInfo("vllm")).requests[1]
+    assert second["response_format"]["json_schema"]["schema"] == SCHEMA
+    assert "tool_choice" not in second
+
+
+def test_json_that_goes_on_from_a_prefill_is_not_checked():
+    messages = [speech.said("user", "Go"), speech.said("assistant", "{")]
+    assert len(Talk("}", stream=False, response_format={"type": "json_object"}, messages=messages).requests) == 1
+
+
+def test_a_constraint_that_made_the_engine_fail_is_not_used_again():
+    talk = Talk("At noon.", PARSER_FAILED, GOOD, tools=TOOLS, tool_choice="required", engine=EngineInfo("vllm"))
+    assert ["response_format" in request for request in talk.requests] == [False, True, False]
+
+
+def test_a_hosted_or_custom_call_after_a_result_may_be_a_repeat_and_is_not_taken():
+    history = [{"type": "custom_tool_call", "call_id": "a", "name": "sql", "input": "SELECT 1"}]
+    history += [{"type": "custom_tool_call_output", "call_id": "a", "output": "1"}]
+    request = speech.request("responses", stream=False, input=history) | {"tools": [{"type": "custom", "name": "sql"}]}
+    assert b"SELECT" not in Talk("", custom_response(), endpoint="responses", request=request).body

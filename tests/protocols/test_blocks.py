@@ -4,42 +4,32 @@ import json
 
 from tests.support import speech
 from tests.support.offline import exchange_for, mend, mend_whole, run
-from tests.support.transcripts import named
+from tests.support.transcripts import MESSAGE_START, block_delta, block_start, block_stop, message_end, named
 
 TOOLS = {"f": {"x": "string"}}
-START = named(
-    "message_start", message={"type": "message", "role": "assistant", "content": [], "usage": {"input_tokens": 1}}
-)
-
-
-def start(index, kind, **fields):
-    return named("content_block_start", index=index, content_block={"type": kind, **fields})
-
-
-def delta(index, kind, **fields):
-    return named("content_block_delta", index=index, delta={"type": f"{kind}_delta", **fields})
-
-
-def stop(index):
-    return named("content_block_stop", index=index)
-
-
-def ending(reason="end_turn"):
-    return named("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": 1}) + named("message_stop")
 
 
 def test_a_healthy_messages_stream_with_every_kind_of_block_is_untouched():
-    events = [START, start(0, "thinking", thinking=""), named("ping"), delta(0, "thinking", thinking="Hm")]
-    events += [start(1, "text", text=""), delta(1, "text", text="Hi"), delta(1, "citations", citation={})]
-    events += [delta(0, "signature", signature="s"), stop(0), stop(1), named("future_event", a=1)]
-    events += [start(2, "server_tool_use", id="s"), delta(2, "input_json", partial_json="{"), stop(2)]
-    events += [start(3, "tool_use", id="t", name="f", input={}), delta(3, "input_json", partial_json="")]
+    events = [
+        MESSAGE_START,
+        block_start(0, "thinking", thinking=""),
+        named("ping"),
+        block_delta(0, "thinking", thinking="Hm"),
+    ]
     events += [
-        delta(3, "input_json", partial_json='{"x": "1"}'),
-        stop(3),
-        start(4, "text", text=""),
-        stop(4),
-        ending("tool_use"),
+        block_start(1, "text", text=""),
+        block_delta(1, "text", text="Hi"),
+        block_delta(1, "citations", citation={}),
+    ]
+    events += [block_delta(0, "signature", signature="s"), block_stop(0), block_stop(1), named("future_event", a=1)]
+    events += [block_start(2, "server_tool_use", id="s"), block_delta(2, "input_json", partial_json="{"), block_stop(2)]
+    events += [block_start(3, "tool_use", id="t", name="f", input={}), block_delta(3, "input_json", partial_json="")]
+    events += [
+        block_delta(3, "input_json", partial_json='{"x": "1"}'),
+        block_stop(3),
+        block_start(4, "text", text=""),
+        block_stop(4),
+        message_end("tool_use"),
     ]
     exchange = exchange_for("messages", tools=TOOLS)
     assert run(exchange, events) == b"".join(events)
@@ -47,7 +37,12 @@ def test_a_healthy_messages_stream_with_every_kind_of_block_is_untouched():
 
 
 def test_messages_blocks_are_opened_numbered_and_closed():
-    events = [delta(3, "text", text="a <"), start(3, "tool_use", name="f", input={"x": "1"}), START, ending()]
+    events = [
+        block_delta(3, "text", text="a <"),
+        block_start(3, "tool_use", name="f", input={"x": "1"}),
+        MESSAGE_START,
+        message_end(),
+    ]
     answer = mend(b"".join(events), "messages", tools=TOOLS)
     assert answer.text == "a <"
     assert answer.calls == [("f", {"x": "1"})]
@@ -63,10 +58,10 @@ def test_messages_without_event_lines_get_them():
 
 def test_a_whole_message_never_carries_a_cut_call_as_an_empty_one():
     body = (
-        START
-        + start(0, "tool_use", id="t", name="f", input={})
-        + delta(0, "input_json", partial_json='{"x": "rm')
-        + ending()
+        MESSAGE_START
+        + block_start(0, "tool_use", id="t", name="f", input={})
+        + block_delta(0, "input_json", partial_json='{"x": "rm')
+        + message_end()
     )
     answer = mend_whole(body, "messages", tools=TOOLS)
     assert answer.calls == []

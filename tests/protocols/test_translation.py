@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from proxy.backends.engine_info import EngineInfo
-from tests.core.test_properties import hostile
+from tests.exchange.test_properties import hostile
 from tests.support import speech
 from tests.support.hearing import sse_events
 from tests.support.markup import hermes

@@ -123,3 +123,22 @@ def says(text, endpoints=speech.CHAT_STYLE, **fields):
 
 def _each(body):
     return [body[at : at + 1] for at in range(len(body))]
+
+
+def sent_so_far(pieces, **fields):
+    """Return what the client has got of a chat stream that is still running."""
+    exchange = exchange_for(**fields)
+    deltas = [piece if isinstance(piece, dict) else {"content": piece} for piece in pieces]
+    events = [speech.chat_chunk(delta) for delta in ({"role": "assistant"}, *deltas)]
+    sent = b"".join(map(exchange.feed, events))
+    return hear("chat", sent + speech.chat_chunk({}, "stop") + speech.DONE)
+
+
+def spans_of(deltas, **fields):
+    """Return each repair with the characters of the engine's text that it acted on."""
+    exchange = exchange_for(**fields)
+    exchange.tally.spans = []
+    run(exchange, [speech.chat_stream(*deltas)])
+    keys = {"content": "content", "reasoning": "reasoning_content"}
+    texts = {channel: "".join(delta.get(key, "") for delta in deltas) for channel, key in keys.items()}
+    return [(span.repair, texts[span.channel][span.start : span.end]) for span in exchange.tally.spans]

@@ -32,6 +32,10 @@ def request(endpoint, model=QWEN, stream=True, tools=None, prompt="Hello", **fie
     return body | fields
 
 
+def said(role, content, **fields):
+    return {"role": role, "content": content, **fields}
+
+
 def tool(endpoint, name, properties):
     schema = {
         "type": "object",

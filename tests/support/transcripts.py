@@ -18,6 +18,27 @@ def call(arguments=None, name=None, call_id=None, index=0, **fields):
     return {"tool_calls": [{"index": index, "id": call_id, "function": function, **fields}]}
 
 
+MESSAGE_START = named(
+    "message_start", message={"type": "message", "role": "assistant", "content": [], "usage": {"input_tokens": 1}}
+)
+
+
+def block_start(index, kind, **fields):
+    return named("content_block_start", index=index, content_block={"type": kind, **fields})
+
+
+def block_delta(index, kind, **fields):
+    return named("content_block_delta", index=index, delta={"type": f"{kind}_delta", **fields})
+
+
+def block_stop(index):
+    return named("content_block_stop", index=index)
+
+
+def message_end(reason="end_turn"):
+    return named("message_delta", delta={"stop_reason": reason}, usage={"output_tokens": 1}) + named("message_stop")
+
+
 def _chat():
     yield from (chat_chunk({key: text}) for key in ("content", "reasoning_content") for text in TEXTS)
     for index in (0, 1, None):

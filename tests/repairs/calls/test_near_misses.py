@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from proxy.config.loader import built_in_catalog
-from proxy.repairs.calls.schemas import violation
 from tests.support import speech
 from tests.support.markup import FORMATS, hermes
 from tests.support.offline import exchange_for, mend, say, says
@@ -98,11 +97,6 @@ def test_markup_in_a_native_name_never_gives_a_call_without_its_arguments():
 
 def test_a_name_that_fits_two_tools_is_not_guessed_at():
     assert not says(hermes("Read"), tools={"read": {}, "READ": {}}).calls
-
-
-async def test_a_remote_reference_is_never_fetched(engine):
-    assert violation(1, {"$ref": f"{engine.url}/schema"}) is None
-    assert engine.received == []
 
 
 @pytest.mark.parametrize(("function", "parameter"), [("run>", "cmd"), ("run", "cmd>")])
