@@ -186,18 +186,47 @@ async def test_replicas_on_redis_continue_each_others_conversations_for_one_key(
             assert all(server.ttl(key) > 0 for key in server.scan_iter())
 
 
-async def test_a_websocket_goes_on_from_what_only_it_has_seen(proxy, chat_engine):
-    async def ask(socket, **fields):
-        await socket.send_json({"type": "response.create", "store": False, **MODEL, **fields})
-        while (event := await socket.receive_json())["type"] not in ("response.completed", "error"):
-            pass
-        return event
+async def ask_on(socket, **fields):
+    await socket.send_json({"type": "response.create", "store": False, **MODEL, **fields})
+    while True:
+        event = await socket.receive_json()
+        if event["type"] in ("response.completed", "error"):
+            return event
 
+
+async def test_a_websocket_goes_on_from_what_only_it_has_seen(proxy, chat_engine):
     async with proxy.session.ws_connect(f"{proxy.url}/v1/responses") as socket:
-        ahead = await ask(socket, input="One", generate=False)
-        first = await ask(socket, input="Two", previous_response_id=ahead["response"]["id"])
-        second = await ask(socket, input="Three", previous_response_id=first["response"]["id"])
+        ahead = await ask_on(socket, input="One", generate=False)
+        first = await ask_on(socket, input="Two", previous_response_id=ahead["response"]["id"])
+        second = await ask_on(socket, input="Three", previous_response_id=first["response"]["id"])
     assert [said(chat) for chat in chat_engine.chats] == [["One", "Two"], ["One", "Two", "Hello there.", "Three"]]
     async with proxy.session.ws_connect(f"{proxy.url}/v1/responses") as socket:
-        refusal = await ask(socket, input="Four", previous_response_id=second["response"]["id"])
+        refusal = await ask_on(socket, input="Four", previous_response_id=second["response"]["id"])
     assert refusal["error"]["code"] == "previous_response_not_found"
+
+
+STRAY_RESULT = [{"type": "function_call_output", "call_id": "call_elsewhere", "output": "12"}]
+
+
+async def test_a_result_for_a_call_that_the_previous_response_lacks_is_an_error(client, engine):
+    first = await client.responses.create(**MODEL, input="One")
+    with pytest.raises(openai.BadRequestError, match="call_elsewhere"):
+        await client.responses.create(**MODEL, input=STRAY_RESULT, previous_response_id=first.id)
+    assert len(engine.chats) == 1
+
+
+async def test_a_result_may_bring_its_call_along(client, engine):
+    first = await client.responses.create(**MODEL, input="One")
+    call = {"type": "function_call", "call_id": "call_elsewhere", "name": "weather", "arguments": "{}"}
+    await client.responses.create(**MODEL, input=[call, *STRAY_RESULT], previous_response_id=first.id)
+    assert said(engine.chats[-1])[-1] == "12"
+
+
+async def test_on_a_websocket_a_failed_turn_ends_its_unstored_history(proxy, chat_engine):
+    async with proxy.session.ws_connect(f"{proxy.url}/v1/responses") as socket:
+        first = await ask_on(socket, input="One")
+        previous = {"previous_response_id": first["response"]["id"]}
+        failed = await ask_on(socket, input=STRAY_RESULT, **previous)
+        later = await ask_on(socket, input="Two", **previous)
+    assert "call_elsewhere" in failed["error"]["message"]
+    assert later["error"]["code"] == "previous_response_not_found"

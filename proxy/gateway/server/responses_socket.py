@@ -93,6 +93,7 @@ class ResponsesSocket:
         earlier = self._unstored.pop(as_text(request.get("previous_response_id")), None)
         if earlier is None:
             return request
+        state.check_results(earlier, input_items(request))
         return request | {"input": [*earlier, *state.without_repeats(earlier, input_items(request))], RESOLVED: True}
 
 

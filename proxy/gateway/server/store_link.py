@@ -48,6 +48,8 @@ class StoreLink:
                 self._earlier = await _history_of(store, previous)
         given = [stored.get(state.reference_in(item), item) for item in input_items(request)]
         earlier = self._earlier.items if self._earlier else []
+        if previous:
+            state.check_results(earlier, given)
         self._conversation = conversation
         self._new_input = state.without_repeats(earlier, given)
         return request | {"input": [*earlier, *self._new_input], RESOLVED: True}

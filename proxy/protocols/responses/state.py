@@ -11,6 +11,7 @@ from proxy.wire.failure import Failure, client_failure
 OWN_MARK = "wm"  # follows the prefix of our ids, so that an engine's own are told without a look into the store
 
 _MOST_PER_PAGE = 100
+_RESULTS = ("function_call_output", "custom_tool_call_output")
 
 
 def is_ours(name: str) -> bool:
@@ -48,6 +49,21 @@ def without_repeats(earlier: Sequence[JsonObject], given: list[JsonObject]) -> l
     if said and [_gist(given[place]) for place in places] == said:
         return given[places[-1] + 1 :]
     return given
+
+
+def check_results(earlier: Sequence[JsonObject], given: list[JsonObject]) -> None:
+    """Raises a Failure for a result that answers no call: the client has named another response than it meant."""
+    results = [item for item in given if item.get("type") in _RESULTS]
+    if not results:
+        return
+    calls = [item.get("call_id") for item in (*earlier, *given) if item.get("type") not in _RESULTS]
+    known = set(map(as_text, calls))
+    for result in results:
+        if as_text(result.get("call_id")) not in known:
+            message = (
+                f"No tool call with the call_id {result.get('call_id')!r:.100} is in the history that this continues."
+            )
+            raise client_failure("invalid_request", message, place="input")
 
 
 def as_listed(item: JsonObject, seed: str) -> JsonObject:
