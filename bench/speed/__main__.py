@@ -2,7 +2,8 @@
 
 python -m bench.speed [--runs 3] [--only REGEX] [--alone] [--chart FILE]
 
-LiteLLM joins the translated loads if the variable LITELLM names its command.
+LiteLLM joins the translated loads if the variable LITELLM names its command. If BASELINE names another checkout
+of wiremend, that joins all loads.
 """
 
 import asyncio
@@ -19,7 +20,7 @@ import click
 
 from bench.speed.contenders import running
 from bench.speed.driver import Driver
-from bench.speed.report import draw_chart, print_table
+from bench.speed.report import draw_chart, print_ratios_to_baseline, print_table
 from bench.speed.workloads import GATEWAYS, TRANSLATORS, all_loads
 
 
@@ -36,6 +37,13 @@ async def footprint(driver, paced, folder):
     return proxy.start_seconds, peaks[0] / 2**20, (peaks[1] - peaks[0]) / 800 / 2**10
 
 
+def as_taken_by(contender, load):
+    """LiteLLM could not keep up with 200 paced streams."""
+    if contender.name != "LiteLLM":
+        return load
+    return replace(load, clients=min(load.clients, 10), rounds=min(load.rounds, 3))
+
+
 async def benchmark(runs, only, names):
     driver = Driver()
     loads = all_loads()
@@ -48,21 +56,19 @@ async def benchmark(runs, only, names):
         for contender in contenders:
             await driver.measure(replace(loads[0], clients=8, rate=2000), contender)
         for _ in range(runs):
+            contenders.reverse()  # so that none always runs first
             for load in (load for load in loads if re.search(only, load.name)):
-                for contender in (it for it in contenders if it.name in ("wiremend", *load.peers)):
-                    # LiteLLM could not keep up with 200 paced streams.
-                    own = (
-                        replace(load, clients=min(load.clients, 10), rounds=min(load.rounds, 3))
-                        if contender.name == "LiteLLM"
-                        else load
-                    )
-                    cost, delay = await driver.measure(own, contender)
+                for contender in (it for it in contenders if it.name in ("wiremend", "baseline", *load.peers)):
+                    cost, delay = await driver.measure(as_taken_by(contender, load), contender)
                     costs[load.name, contender.name].append(cost)
-                    delays[contender.name] += [delay] if delay else []
+                    if delay:
+                        delays[contender.name].append(delay)
             if re.search(only, "footprint"):
                 footprints.append(await footprint(driver, loads[0], Path(folder)))
     medians = {key: statistics.median(values) for key, values in costs.items()}
     print_table(loads, medians)
+    if "baseline" in names:
+        print_ratios_to_baseline(costs)
     for name in filter(delays.get, names):
         print(f"Median delay of a paced token through {name}: {statistics.median(delays[name]):.3f} ms")
     if footprints:
@@ -78,9 +84,12 @@ async def benchmark(runs, only, names):
 @click.option("--chart", type=click.Path(path_type=Path))
 def main(runs, only, alone, chart):
     os.sched_setaffinity(0, {1})
-    loads, medians = asyncio.run(
-        benchmark(runs, only, ["wiremend", *([] if alone else GATEWAYS), *TRANSLATORS * ("LITELLM" in os.environ)])
-    )
+    names = ["wiremend"] if alone else ["wiremend", *GATEWAYS]
+    if "LITELLM" in os.environ:
+        names += TRANSLATORS
+    if "BASELINE" in os.environ:
+        names.append("baseline")
+    loads, medians = asyncio.run(benchmark(runs, only, names))
     if chart:
         draw_chart(loads, medians, chart)
 

@@ -62,56 +62,53 @@ class Contender:
         return time.clock_gettime((~self.process.pid << 3) | 2)  # Linux's id for that process's CPU clock
 
 
+def _nginx(folder, engine_port, port):
+    config = folder / "nginx.conf"
+    config.write_text(_NGINX.format(folder=folder, engine=engine_port, port=port))
+    return [shutil.which("nginx"), "-c", config]
+
+
+def _tensorzero(folder, engine_port, port):
+    config = folder / "tensorzero.toml"
+    config.write_text(_TENSORZERO.format(engine=engine_port, model=speech.QWEN))
+    return [os.environ.get("TENSORZERO_PYTHON", sys.executable), "-c", _START_TENSORZERO, config]
+
+
+def _litellm(folder, engine_port, port):
+    config = folder / "litellm.yaml"
+    config.write_text(_LITELLM.format(engine=engine_port))
+    offline = ["LITELLM_LOCAL_MODEL_COST_MAP=True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True"]
+    variables = [*offline, "LITELLM_LOG=ERROR", f"LITELLM_MASTER_KEY={raw_http.KEY}"]
+    flags = ["--config", config, "--host", "127.0.0.1", "--port", str(port), "--telemetry", "False"]
+    return ["env", *variables, os.environ["LITELLM"], *flags]
+
+
+def _wiremend(folder, engine_port, port):
+    config = folder / "wiremend.yaml"
+    config.write_text(f"models: [{{match: {TRANSLATED}, protocol: chat}}]")
+    flags = ["--config", config, "--upstream", f"127.0.0.1:{engine_port}", "--listen", f"127.0.0.1:{port}"]
+    return ["env", f"XDG_STATE_HOME={folder / str(port)}", *WIREMEND, "serve", *flags]
+
+
+def _baseline(folder, engine_port, port):
+    return ["env", "--chdir", os.environ["BASELINE"], *_wiremend(folder, engine_port, port)]
+
+
+_COMMANDS = {
+    "nginx": _nginx,
+    "TensorZero": _tensorzero,
+    "LiteLLM": _litellm,
+    "wiremend": _wiremend,
+    "baseline": _baseline,
+}
+
+
 @contextlib.contextmanager
 def running(name, engine_port, folder):
     port = free_port()
     began = time.monotonic()
     log = folder / f"{name}.log"
-    if name == "nginx":
-        (folder / "nginx.conf").write_text(_NGINX.format(folder=folder, engine=engine_port, port=port))
-        argv = [shutil.which("nginx"), "-c", folder / "nginx.conf"]
-    elif name == "TensorZero":
-        (folder / "tensorzero.toml").write_text(_TENSORZERO.format(engine=engine_port, model=speech.QWEN))
-        argv = [
-            os.environ.get("TENSORZERO_PYTHON", sys.executable),
-            "-c",
-            _START_TENSORZERO,
-            folder / "tensorzero.toml",
-        ]
-    elif name == "LiteLLM":
-        (folder / "litellm.yaml").write_text(_LITELLM.format(engine=engine_port))
-        argv = [
-            "env",
-            "LITELLM_LOCAL_MODEL_COST_MAP=True",
-            "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS=True",
-            "LITELLM_LOG=ERROR",
-            f"LITELLM_MASTER_KEY={raw_http.KEY}",
-        ]
-        argv += [
-            os.environ["LITELLM"],
-            "--config",
-            folder / "litellm.yaml",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(port),
-            "--telemetry",
-            "False",
-        ]
-    else:
-        (folder / "wiremend.yaml").write_text(
-            f"store: {folder}/store\nmodels: [{{match: {TRANSLATED}, protocol: chat}}]"
-        )
-        argv = [
-            *WIREMEND,
-            "serve",
-            "--config",
-            folder / "wiremend.yaml",
-            "--upstream",
-            f"127.0.0.1:{engine_port}",
-            "--listen",
-            f"127.0.0.1:{port}",
-        ]
+    argv = _COMMANDS[name](folder, engine_port, port)
     with (
         log.open("w") as output,
         subprocess.Popen(["taskset", "-c", "0", *argv], stdout=output, stderr=output) as process,

@@ -20,13 +20,11 @@ class Driver:
 
     async def measure(self, load, contender):
         """Return CPU microseconds per unit, and the median delay of a paced token in milliseconds."""
-        self._load, self._chunks, self._sent_at, self._delays = (
-            load,
-            list(map(raw_http.chunk, filter(None, load.writes))),
-            {},
-            [],
-        )
-        self._at_once = b"".join(self._chunks) if load.endpoint else b""
+        self._load = load
+        self._chunks = list(map(raw_http.chunk, filter(None, load.writes)))
+        self._sent_at = {}
+        self._delays = []
+        self._writes = [b"".join(self._chunks)] if load.endpoint else self._chunks
         self._continued = await self._store_history(load, contender) if load.stored_turns else {}
         before = contender.cpu_seconds()
         bodies = await asyncio.gather(*(self._client(number, contender) for number in range(load.clients)))
@@ -47,7 +45,7 @@ class Driver:
 
     def _check(self, body, contender):
         load = self._load
-        if load.endpoint and contender.name == "wiremend" and not load.path:
+        if load.endpoint and contender.name in ("wiremend", "baseline") and not load.path:
             answer = hear(load.endpoint, body, load.request["stream"])
             assert answer.finish == ("tool_calls" if re.search("markup|arguments", load.name) else "stop"), load.name
             assert len(answer.text + answer.reasoning + str(answer.raw_calls)) > load.units
@@ -106,7 +104,7 @@ class Driver:
                     self._sent_at[number].append(time.perf_counter())
                 writer.write(data)
         else:
-            for data in [self._at_once] if load.endpoint else self._chunks:
+            for data in self._writes:
                 writer.write(data)
                 await writer.drain()
         writer.write(raw_http.LAST_CHUNK)

@@ -1,5 +1,7 @@
 """The benchmark's table and chart."""
 
+import statistics
+
 _NAMES = ("nginx", "TensorZero", "LiteLLM", "wiremend")
 
 
@@ -8,7 +10,9 @@ def print_table(loads, medians):
 
     def figure(name, contender="wiremend"):
         value = medians.get((name, contender))
-        return "" if value is None else f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
+        if value is None:
+            return ""
+        return f"{value:,.0f}" if value >= 20 else f"{value:.1f}"
 
     print("| Load | Per | nginx | TensorZero | LiteLLM | wiremend | Ratio to TensorZero | In a burst | At 10x |")
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
@@ -25,7 +29,18 @@ def print_table(loads, medians):
                 *(figure(load.name, name) for name in _NAMES),
                 f"{own / peer:.2f}" if peer else "",
             ]
-            print(f"| {' | '.join([*cells, *(['', ''] if load.name.startswith('burst') else [burst, tenfold])])} |")
+            others = ["", ""] if load.name.startswith("burst") else [burst, tenfold]
+            print(f"| {' | '.join(cells + others)} |")
+
+
+def print_ratios_to_baseline(costs):
+    """Each run has its own ratio, since the machine's speed drifts between runs."""
+    print("| Load | Baseline | wiremend | Median ratio |\n|---|--:|--:|--:|")
+    for (name, contender), theirs in costs.items():
+        if contender == "baseline":
+            ours = costs[name, "wiremend"]
+            ratio = statistics.median(one / other for one, other in zip(ours, theirs, strict=True))
+            print(f"| {name} | {statistics.median(theirs):,.1f} | {statistics.median(ours):,.1f} | {ratio:.2f} |")
 
 
 def draw_chart(loads, medians, path):

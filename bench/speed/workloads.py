@@ -144,45 +144,47 @@ def _stream(kind, shape, count, **options):
 
 def _whole(name, prompt_bytes, rounds, peers):
     request = speech.request("chat", stream=False, prompt='One "line" of a naïve prompt.\n' * (prompt_bytes // 34))
-    return Load(
-        name, "request", [speech.whole("chat", "".join(tokens(PROSE, 100)))], request, 8, rounds, 1, peers=peers
-    )
+    return Load(name, "request", _whole_answer("chat"), request, clients=8, rounds=rounds, units=1, peers=peers)
 
 
-def _agent(endpoint, turns, *, is_translated):
-    request = agent_request(endpoint, turns) | {"stream": False} | ({"model": TRANSLATED} if is_translated else {})
-    name = f"agent, {'600' if turns else '60'} kB: {endpoint}{', translated' * is_translated}"
-    answer = speech.whole("chat" if is_translated else endpoint, "".join(tokens(PROSE, 100)))
-    peers = TRANSLATORS * (endpoint != "ollama_chat") if is_translated else GATEWAYS * (endpoint == "chat")
-    return Load(name, "request", [answer], request, 4, 5 if turns else 25, 1, endpoint, peers=peers)
+def _whole_answer(endpoint):
+    return [speech.whole(endpoint, "".join(tokens(PROSE, 100)))]
+
+
+def _agents(turns):
+    for endpoint in speech.CHAT_STYLE:
+        name = f"agent, {'600' if turns else '60'} kB: {endpoint}"
+        request = agent_request(endpoint, turns) | {"stream": False}
+        size = {"clients": 4, "rounds": 5 if turns else 25, "units": 1}
+        native = Load(name, "request", _whole_answer(endpoint), request, endpoint=endpoint, **size)
+        if endpoint == "chat":
+            yield replace(native, peers=GATEWAYS)
+            continue
+        yield native
+        request = request | {"model": TRANSLATED}
+        translated = replace(native, name=f"{name}, translated", writes=_whole_answer("chat"), request=request)
+        yield translated if endpoint == "ollama_chat" else replace(translated, peers=TRANSLATORS)
+        if endpoint == "responses":
+            yield replace(translated, name=f"{name}, translated, not stored", request=request | {"store": False})
 
 
 def _gemini():
     path = f"/v1beta/models/{TRANSLATED}:%s"
     request = {"contents": [{"role": "user", "parts": [{"text": "Hello"}]}]}
-    writes = speech.events("chat", tokens(PROSE, 2000))
-    streamed = path % "streamGenerateContent?alt=sse"
+    streamed = {"endpoint": "gemini", "path": path % "streamGenerateContent?alt=sse"}
     paced = speech.events("chat", tokens(PROSE, 200))
-    yield Load("paced: gemini, translated", "token", paced, request, 200, 1, 200, "gemini", rate=40, path=streamed)
-    yield Load("burst: gemini, translated", "token", writes, request, 8, 5, 2000, "gemini", path=streamed)
-    call = {"role": "model", "parts": [{"functionCall": {"name": "write", "args": {"text": "One line.\n" * 20}}}]}
-    result = {
-        "role": "user",
-        "parts": [{"functionResponse": {"name": "write", "response": {"output": "Line.\n" * 350}}}],
-    }
-    history = {"contents": request["contents"] + [call, result] * 200}
-    answer = [speech.whole("chat", "".join(tokens(PROSE, 100)))]
     yield Load(
-        "agent, 600 kB: gemini, translated",
-        "request",
-        answer,
-        history,
-        4,
-        5,
-        1,
-        "gemini",
-        path=path % "generateContent",
+        "paced: gemini, translated", "token", paced, request, clients=200, rounds=1, units=200, rate=40, **streamed
     )
+    burst = speech.events("chat", tokens(PROSE, 2000))
+    yield Load("burst: gemini, translated", "token", burst, request, clients=8, rounds=5, units=2000, **streamed)
+    call = {"role": "model", "parts": [{"functionCall": {"name": "write", "args": {"text": "One line.\n" * 20}}}]}
+    response = {"name": "write", "response": {"output": "Line.\n" * 350}}
+    result = {"role": "user", "parts": [{"functionResponse": response}]}
+    history = {"contents": request["contents"] + [call, result] * 200}
+    whole = {"endpoint": "gemini", "path": path % "generateContent"}
+    name = "agent, 600 kB: gemini, translated"
+    yield Load(name, "request", _whole_answer("chat"), history, clients=4, rounds=5, units=1, **whole)
 
 
 def _conversations():
@@ -190,7 +192,8 @@ def _conversations():
     turns = [[{"role": "user", "content": f"{number}. {text * 6}"}] for number in range(200)]
     inline = [item for turn in turns for item in (*turn, {"role": "assistant", "content": text})]
     request = speech.request("responses", TRANSLATED, stream=False)
-    load = Load("200 turns, continued", "request", [speech.whole("chat", text)], request, 4, 10, 1, "responses")
+    size = {"clients": 4, "rounds": 10, "units": 1}
+    load = Load("200 turns, continued", "request", _whole_answer("chat"), request, endpoint="responses", **size)
     yield replace(load, stored_turns=tuple(turns))
     request = request | {"input": [*inline, {"role": "user", "content": "Hello"}]}
     yield replace(load, name="200 turns, inline and stored", request=request)
@@ -198,7 +201,7 @@ def _conversations():
 
 
 def all_loads():
-    download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, 4, 5, 10, endpoint=None)
+    download = Load("download", "MB", [b"x" * 1_000_000] * 10, {}, clients=4, rounds=5, units=10, endpoint=None)
     return [
         *(_stream("paced", shape, 200, clients=200, rounds=1, rate=40, peers=shape.peers) for shape in SHAPES),
         *(
@@ -209,12 +212,8 @@ def all_loads():
         _whole("short", 200, 400, GATEWAYS),
         _whole("big prompt", 1_000_000, 12, GATEWAYS),
         _whole("big prompt 10x", 10_000_000, 2, ()),
-        *(
-            _agent(endpoint, turns, is_translated=is_translated)
-            for turns in (0, 200)
-            for endpoint in speech.CHAT_STYLE
-            for is_translated in (False, True)[: 1 + (endpoint != "chat")]
-        ),
+        *_agents(turns=0),
+        *_agents(turns=200),
         *_gemini(),
         *_conversations(),
         download,

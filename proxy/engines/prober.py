@@ -71,7 +71,7 @@ class Prober:
             while len(data) < _LARGEST_ANSWER and (piece := await response.content.readany()):
                 data += piece
         try:
-            value = codec.loads_fast(data)
+            value = codec.loads(data)
         except ValueError:
             return response.status, {}
         return response.status, {LIST: value} if isinstance(value, list) else as_object(value)

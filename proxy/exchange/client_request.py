@@ -6,7 +6,6 @@ from typing import NamedTuple
 from proxy.protocols.apis import Api
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair
-from proxy.wire import codec
 from proxy.wire.codec import JsonObject
 from proxy.wire.failure import Failure
 
@@ -33,7 +32,6 @@ class ClientRequest:
             trimmed = self.form.without_billing_line(value)
             if trimmed is not value:
                 self.own_form = Mended(trimmed, (Repair.BILLING_LINE,))
-        self._is_for_local_engine = is_for_local_engine
 
     @property
     def may_be_translated(self) -> bool:
@@ -64,23 +62,6 @@ class ClientRequest:
             return isinstance(self.chat_form.value.get("messages"), list)
         except Failure:
             return False
-
-    @cached_property
-    def with_exact_numbers(self) -> "ClientRequest":
-        """The gate's parse rounds an integer beyond 64 bits, which matters only if the request is written anew."""
-        body = self.info.body
-        if self.form.is_filled_in(self.value):
-            return self  # it has been read exactly
-        if len(body) > codec.LARGEST_FAST or not codec.may_hold_huge_integer(body):
-            return self
-        exact = ClientRequest(
-            self.api,
-            self.value | codec.loads_request(body),
-            self.context,
-            is_for_local_engine=self._is_for_local_engine,
-        )
-        exact.with_exact_numbers = exact
-        return exact
 
     @property
     def can_differ(self) -> bool:

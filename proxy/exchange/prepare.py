@@ -40,8 +40,6 @@ def prepare(client: ClientRequest, engine: EngineInfo, adjustments: Adjustments,
     """Raises a Failure if the request can't be put into the form that the engine needs."""
     backend = BACKENDS[engine.kind]
     api, streams, (value, repairs) = _formed(client, engine, adjustments, pdfs)
-    if value is not client.value and client.with_exact_numbers is not client:
-        return prepare(client.with_exact_numbers, engine, adjustments, pdfs)
     body = client.info.body if value is client.value else codec.dumps(api.form.as_body(value))
     lifts_tool_choice = client.info.must_call and Quirk.NO_TOOL_PARSER in limitations_for(client, engine, adjustments)
     request = EngineRequest(

@@ -1,62 +1,42 @@
-"""JSON in and out. orjson does the work; the standard library steps in where orjson would lose something."""
+"""JSON in and out.
+
+msgspec reads, since it keeps every integer exact. orjson writes, since it is faster. The standard library steps in
+for what they refuse.
+"""
 
 import contextlib
 import json
 import math
-import re
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn
 
+import msgspec
 import orjson
 
 from proxy.wire.utf8 import replace_surrogates
 
 JsonObject = dict[str, Any]
 
-LARGEST_FAST = 16 << 20  # orjson reserves twelve times its input, which a memory cap may not allow
+LARGEST_FAST = 16 << 20  # bytes of a request; what is made of a larger one is written under `sparing_memory`
 
-_SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
-_ALL_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
-_BEYOND_64_BITS = b"0" * 19
-_DIGITS = re.compile(rb"\d+")
-_BEFORE_A_NUMBER = b":,[- \t\r\n"
 _STAND_IN_FOR_INFINITY = 9999.0
 
 _spares_memory = ContextVar("spares_memory", default=False)
 
-# Strict, but an integer beyond 64 bits becomes a float: only for values that are never written back.
-loads_fast = orjson.loads
+_decode = msgspec.json.Decoder().decode
 
 
-def loads(data: bytes) -> Any:
+def loads(data: bytes | bytearray | str) -> Any:
     """Parse strictly and exactly. Raises ValueError."""
-    if len(data) > LARGEST_FAST and not _SURROGATE_ESCAPE.search(data):
-        return loads_text(data.decode())
-    return exact(orjson.loads(data), data)
-
-
-def exact(value: Any, data: bytes) -> Any:
-    """Return `value`, which `loads_fast` read from `data`, with no integer rounded."""
-    return loads_text(data.decode()) if may_hold_huge_integer(data) else value
-
-
-def may_hold_huge_integer(data: bytes) -> bool:
-    """Long runs of digits are common inside ids and timestamps, so each is looked at."""
-    zeros = data.translate(_ALL_DIGITS_TO_ZERO)
-    at = zeros.find(_BEYOND_64_BITS)
-    while at >= 0:
-        run = _DIGITS.match(data, at)
-        assert run
-        is_huge = len(run[0]) > len(_BEYOND_64_BITS) or run[0].startswith(b"9")
-        if is_huge and (at == 0 or data[at - 1] in _BEFORE_A_NUMBER):
-            return True
-        at = zeros.find(_BEYOND_64_BITS, run.end())
-    return False
+    try:
+        return _decode(data)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
 
 
 def loads_request(body: bytes) -> Any:
-    """Parse a body that has passed the gate, which takes some that orjson does not."""
+    """Parse a body that has passed the gate, which takes some that `loads` does not."""
     try:
         return loads(body)
     except ValueError:
@@ -76,7 +56,7 @@ def loads_nonfinite(text: str) -> Any:
 def object_in(text: str) -> JsonObject | None:
     """Return the object that `text` spells in strict JSON, if it does."""
     try:
-        value = loads(text.encode())
+        value = loads(text)
     except ValueError:
         return None
     return value if isinstance(value, dict) else None
@@ -84,7 +64,7 @@ def object_in(text: str) -> JsonObject | None:
 
 def is_json(text: str) -> bool:
     try:
-        loads_fast(text)
+        loads(text)
     except ValueError:
         return False
     return True

@@ -65,15 +65,12 @@ class Framer:
         length = len(data)
         events = self._events
         match = self._well_formed if b"\r" in data else self._without_cr
-        is_plain = not (codec.may_hold_huge_integer(data) or (self._escapes_separators and _has_separator(data)))
         while at < length:
             if not self._raw and (found := match(data, at)):
                 name, payload = found.groups()
                 try:
                     if payload == b"[DONE]" and not name:
                         events.append(Event(Signal.DONE, found[0]))
-                    elif is_plain and len(payload) <= codec.LARGEST_FAST:
-                        events.append(Event(codec.loads_fast(payload), found[0], name.decode() if name else None))
                     else:
                         events.append(self._event(codec.loads(payload), found[0], name.decode() if name else None))
                 except ValueError:

@@ -104,7 +104,7 @@ class Payload:
         except ValueError:
             return Signal.UNREADABLE
         try:
-            codec.loads_fast(text.encode(errors="replace"))
+            codec.loads(text.encode(errors="replace"))
         except ValueError as error:
             self.faults.add("utf8" if "surrogate" in str(error) else "json")
         if is_damaged(text):

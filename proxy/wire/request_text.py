@@ -28,11 +28,10 @@ def parse_request(body: bytes) -> Any:
     if len(body) > 2 * MAX_VALUES and _too_many_values(body):
         message = f"The request body holds more than {MAX_VALUES} JSON values."
         raise client_failure("request_too_large", message, 413)
-    if len(body) <= codec.LARGEST_FAST:
-        try:
-            return codec.loads_fast(body)
-        except ValueError:
-            pass
+    try:
+        return codec.loads(body)
+    except ValueError:
+        pass  # the slower parse names the cause, and takes a number beyond the range of a float
     value = _parse_slowly(_decode(body))
     if failure := _lone_surrogate(value):
         raise failure

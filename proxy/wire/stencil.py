@@ -28,7 +28,7 @@ class Stencil:
         """Return the text in the gap, or none if `data` differs from the stencil in anything else."""
         try:
             fits = data.startswith(self._before) and data.endswith(self._after)
-            return codec.loads_fast(data[self._literal]) if fits else ""
+            return codec.loads(data[self._literal]) if fits else ""
         except ValueError:
             return ""
 

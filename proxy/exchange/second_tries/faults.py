@@ -136,5 +136,5 @@ def _fault_in_calls(turn: Turn, request: RequestInfo) -> Fault | None:
 
 def _fault_in_json(answer: Answer, request: RequestInfo) -> Fault | None:
     text = answer.held_text
-    problem = violation(codec.loads_fast(text), request.json_schema) if codec.is_json(text) else "it is not JSON"
+    problem = violation(codec.loads(text), request.json_schema) if codec.is_json(text) else "it is not JSON"
     return Fault(Kind.WRONG_JSON, problem=problem) if problem else None

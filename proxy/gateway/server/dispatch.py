@@ -70,7 +70,7 @@ class Dispatcher:
         return generation
 
     async def _filled_in(self, context: RequestContext, admitted: Admitted, store: StoreLink) -> Admitted:
-        request = await store.filled_in(admitted.value, admitted.body)
+        request = await store.filled_in(admitted.value)
         if request is admitted.value:
             return admitted
         body = codec.dumps(request)

@@ -11,7 +11,6 @@ from proxy.protocols.responses.translation import RESOLVED, input_items
 from proxy.protocols.translation import malformed
 from proxy.store.responses import History, ResponseStore
 from proxy.store.shelf import Shelf, StoreError
-from proxy.wire import codec
 from proxy.wire.codec import JsonObject, as_objects, as_text
 from proxy.wire.failure import Failure, client_failure
 
@@ -28,17 +27,15 @@ class StoreLink:
         self._new_input: list[JsonObject] | None = None
         self._conversation = ""
 
-    async def filled_in(self, request: JsonObject, body: bytes | None = None) -> JsonObject:
+    async def filled_in(self, request: JsonObject) -> JsonObject:
         """Return the very same object if it refers to nothing of ours. Raises a Failure."""
         previous = "" if request.get(RESOLVED) else as_text(request.get("previous_response_id"))
         conversation = state.conversation_in(request)
-        references = list(filter(state.is_ours, map(state.reference_in, _without_role(request.get("input")))))
+        references = list(filter(state.is_ours, state.references_in(request)))
         if not (references or state.is_ours(previous) or state.is_ours(conversation)):
             return request
         if previous and conversation:
             raise malformed("conversation", "left out where `previous_response_id` is given")
-        if body and codec.may_hold_huge_integer(body):  # which the gate's parse has rounded
-            request = codec.loads_request(body)
         with as_unavailable():
             store = store_for(self._context, self._shelf)
             stored = await store.items(references)
@@ -88,10 +85,6 @@ def as_unavailable() -> Iterator[None]:
         yield
     except StoreError as error:
         raise Failure(503, "store_unavailable", f"wiremend's store failed: {error}.", culprit="wiremend") from None
-
-
-def _without_role(items: object) -> list[JsonObject]:
-    return [item for item in items if type(item) is dict and "role" not in item] if type(items) is list else []
 
 
 async def _history_of(store: ResponseStore, response_id: str) -> History:

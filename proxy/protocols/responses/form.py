@@ -67,7 +67,7 @@ class ResponsesForm(RequestForm):
     def uses_server_state(self, request: JsonObject) -> bool:
         if self.is_filled_in(request):
             return False
-        return any(map(request.get, _STATE_KEYS)) or any(map(state.reference_in, as_objects(request.get("input"))))
+        return any(map(request.get, _STATE_KEYS)) or bool(state.references_in(request))
 
     def with_feedback(self, request: JsonObject, feedback: Feedback) -> JsonObject:
         items = list(translation.input_items(request))

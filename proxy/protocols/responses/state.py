@@ -1,7 +1,7 @@
 """How requests refer to what is stored, and the objects in which that is shown."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from proxy.protocols.translation import malformed
 from proxy.repairs.calls.ids import token
@@ -38,6 +38,19 @@ def reference_in(item: JsonObject) -> str:
     kind = item.get("type")
     is_reference = kind == "item_reference" or (kind is None and "role" not in item)
     return as_text(item.get("id")) if is_reference else ""
+
+
+def references_in(request: JsonObject) -> list[str]:
+    candidates = items_of_type(request, (None, "item_reference"))
+    return [name for item in candidates if (name := reference_in(item))]
+
+
+def items_of_type(request: JsonObject, types: Container[str | None]) -> list[JsonObject]:
+    """It runs over whole histories, and so takes one look at each item."""
+    items = request.get("input")
+    if type(items) is not list:
+        return []
+    return [item for item in items if type(item) is dict and item.get("type") in types]
 
 
 def without_repeats(earlier: Sequence[JsonObject], given: list[JsonObject]) -> list[JsonObject]:

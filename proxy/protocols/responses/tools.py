@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from proxy.protocols.responses.built_in_tools import BUILT_IN_TOOLS
+from proxy.protocols.responses.state import items_of_type
 from proxy.protocols.translation import function_of
 from proxy.repairs.request_info import CUSTOM_INPUT, ToolForm
 from proxy.wire.codec import JsonObject, as_object, as_objects, as_text
@@ -38,10 +39,8 @@ def as_updated(request: JsonObject) -> JsonObject:
         "text": request.get("text"),
         "reasoning": request.get("reasoning"),
     }
-    items = request.get("input")
-    for item in items if type(items) is list else ():
-        if type(item) is dict and item.get("type") in _UPDATING_ITEMS:
-            settings |= _update_by(item, settings)
+    for item in items_of_type(request, _UPDATING_ITEMS):
+        settings |= _update_by(item, settings)
     return settings
 
 
@@ -50,6 +49,10 @@ def functions_of(tools: list[JsonObject]) -> tuple[list[JsonObject], dict[str, T
     functions: dict[str, JsonObject] = {}
     forms: dict[str, ToolForm] = {}
     for tool in tools:
+        if tool.get("type") == "function" and "function" not in tool:
+            name = as_text(tool.get("name"))
+            functions[name] = function_of(tool, name, tool.get("parameters"))
+            continue
         for function, form in _flattened(tool, {}):
             functions[function["name"]] = function
             if form.kind != "function" or form.namespace:
