@@ -25,10 +25,10 @@ def history(name, steps, words, *, has_tools=True):
     for step in range(steps):
         call, result = tool_round(str(step))
         text = f"{name} line. " * words
-        with_tools = [call | {"reasoning_content": "Hm."}, result | {"content": text}]
-        messages += (
-            with_tools if has_tools else [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": text}]
-        )
+        if has_tools:
+            messages += [call | {"reasoning_content": "Hm."}, result | {"content": text}]
+        else:
+            messages += [{"role": "assistant", "content": "Yes."}, {"role": "user", "content": text}]
     return {"messages": messages} | ({"tools": TOOLS} if has_tools else {})
 
 

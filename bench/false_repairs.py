@@ -53,9 +53,8 @@ def corpus(megabytes):
 
 def passages():
     found = {}
-    for path in sorted(
-        path for root in ROOTS for kind in ("*.py", "*.md", "METADATA", "*.jinja") for path in root.rglob(kind)
-    ):
+    kinds = ("*.py", "*.md", "METADATA", "*.jinja")
+    for path in sorted(path for root in ROOTS for kind in kinds for path in root.rglob(kind)):
         text = path.read_text("utf-8", "ignore") if path.is_file() and "wiremend" not in str(path) else ""
         if not HOLDS_A_TOKEN(text):
             continue

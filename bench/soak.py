@@ -108,7 +108,8 @@ async def soak(streams, requests, folder):
             await note_level()
     finally:
         await proxy.stop()
-    done["reloads"], done["kills"] = proxy.log.count("Reloaded"), len(kills)
+    done["reloads"] = proxy.log.count("Reloaded")
+    done["kills"] = len(kills)
     print(f"{requests} requests in {time.monotonic() - began:.0f} s: {dict(done)}")
     print(f"(MiB, file descriptors) at rest, before and after each wave: {levels}")
     assert "A bug in wiremend" not in proxy.log

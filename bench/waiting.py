@@ -108,7 +108,8 @@ class Script(FakeEngine):
         place, task = tasks[-1]
         step = sum(message["role"] == "tool" for message in messages[place:])
         message = {"role": "assistant", "content": "", "reasoning_content": THOUGHT}
-        if step >= (1 if task == "sub" else STEPS):
+        steps = 1 if task == "sub" else STEPS
+        if step >= steps:
             return message | {"content": "All done."}
         name, key = SHELL[self._agent]
         arguments = {key: f"seq {1000 * (step + 1)} {1000 * (step + 1) + 200}"}
@@ -165,7 +166,8 @@ async def second_start(name, template_name, *, is_direct):
         script = await Script(name).start()
         ghost = await RunningProxy(folder / "ghost").start(upstream=script.url, store="off")
         try:
-            for _ in range(1 if is_direct else 2):  # without us, nothing of the first start is left
+            starts = 1 if is_direct else 2  # without us, nothing of the first start is left
+            for _ in range(starts):
                 meter = await start(name, template_name, folder, ghost.url, port, is_direct=is_direct)
         finally:
             await ghost.stop()

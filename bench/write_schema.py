@@ -35,10 +35,17 @@ def descriptions(model):
     return found
 
 
+def _needs_family(row):
+    if row.ambiguous or not any(row.openers()):
+        return "yes"
+    return "without its opener" if row.bare else ""
+
+
 def schema():
     whole = Settings.model_json_schema()
     for name, definition in [("Settings", whole), *whole["$defs"].items()]:
-        for key, text in descriptions(MODELS[name]).items() if name in MODELS else ():
+        texts = descriptions(MODELS[name]) if name in MODELS else {}
+        for key, text in texts.items():
             definition["properties"][key]["description"] = text
     return json.dumps(whole, indent=2, ensure_ascii=False) + "\n"
 
@@ -65,8 +72,7 @@ def table(name):
     elif name == "formats":
         rows = [("Format", "Grammar", "Starts with", "Needs the family or a rule")]
         for key, row in catalog.formats.items():
-            needs = "yes" if row.ambiguous or not any(row.openers()) else "without its opener" if row.bare else ""
-            rows.append((key, row.grammar, _code(list(row.openers())[:1]), needs))
+            rows.append((key, row.grammar, _code(list(row.openers())[:1]), _needs_family(row)))
     else:
         texts = descriptions(MODELS[name])
         rows = [("Key", "Default", "Meaning")]

@@ -7,6 +7,7 @@ settings.register_profile(
 settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=2000)
 settings.load_profile("seeded")
 
+pytest.register_assert_rewrite("tests.support")  # so that its asserts, too, show their values
 pytest_plugins = ["tests.support.fixtures"]
 
 

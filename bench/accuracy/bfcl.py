@@ -55,16 +55,16 @@ class Question:
         is_broken = any(
             name not in schemas or not jsonschema_rs.is_valid(schemas[name], given) for name, given in calls
         )
-        is_unusable = answer.error or is_broken or "<tool_call>" in answer.text or not (calls or answer.text.strip())
-        if self.truth is None:
-            verdict = "needless" if calls else None if answer.error else "right"
-        else:
+        is_empty = not (calls or answer.text.strip())
+        is_unusable = any((answer.error, is_broken, is_empty, "<tool_call>" in answer.text))
+        if self.truth is not None:
             made = [{name: given} for name, given in calls]
-            verdict = (
-                "right"
-                if ast_checker(self.entry["function"], made, self.truth, Language.PYTHON, self.category, "m")["valid"]
-                else None
-            )
+            checked = ast_checker(self.entry["function"], made, self.truth, Language.PYTHON, self.category, "m")
+            verdict = "right" if checked["valid"] else None
+        elif calls:
+            verdict = "needless"
+        else:
+            verdict = None if answer.error else "right"
         return {verdict, "unusable" if is_unusable else None} - {None}
 
 
@@ -73,11 +73,8 @@ def draw(count, seed, skip):
     dice = random.Random(seed)
     columns = []
     for category in CATEGORIES:
-        truths = (
-            {}
-            if category == "irrelevance"
-            else {it["id"]: it["ground_truth"] for it in _rows(f"possible_answer/BFCL_v4_{category}.json")}
-        )
+        answers = [] if category == "irrelevance" else _rows(f"possible_answer/BFCL_v4_{category}.json")
+        truths = {answer["id"]: answer["ground_truth"] for answer in answers}
         entries = _rows(f"BFCL_v4_{category}.json")
         dice.shuffle(entries)
         columns.append([Question(category, entry, truths.get(entry["id"])) for entry in entries])

@@ -21,7 +21,7 @@ TOO_LONG = 400, {"error": "the input length exceeds the context length"}
 
 def ollama(present=4096, trained=131072):
     growth = Growth("weights", 4096, trained)
-    return EngineInfo("ollama", True, present, limitations=OLLAMA.limitations, growth=growth)
+    return EngineInfo("ollama", is_local=True, context_size=present, limitations=OLLAMA.limitations, growth=growth)
 
 
 def sizes(talk):

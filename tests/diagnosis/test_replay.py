@@ -61,16 +61,14 @@ async def test_whatever_happened_a_capture_replays_to_what_the_client_got(serve,
     second_try = engine.generate
     engine.says(f"<think>a</think>{hermes('f')}")
     broken = speech.events("chat", ["a\udce2", "\udc9c <"])[:-1]
-    for number, (generate, streams) in enumerate(
-        [
-            (engine.generate, True),
-            (engine.generate, False),
-            (lambda request, _: stream(request, *broken), True),
-            (refuse, False),
-            (second_try, True),
-        ],
-        1,
-    ):
+    courses = [
+        (engine.generate, True),
+        (engine.generate, False),
+        (lambda request, _: stream(request, *broken), True),
+        (refuse, False),
+        (second_try, True),
+    ]
+    for number, (generate, streams) in enumerate(courses, 1):
         engine.generate = generate
         async with proxy.post(stream=streams, tools={"f": {}}, headers={"Authorization": "Bearer hunter2"}) as response:
             got = await response.text()

@@ -17,7 +17,10 @@ class World:
     """Starting, serving and stopping each take a random number of turns of the loop."""
 
     def __init__(self, seed):
-        self.dice, self.processes, self.faults, self.served = random.Random(seed), set(), [], 0
+        self.dice = random.Random(seed)
+        self.processes = set()
+        self.faults = []
+        self.served = 0
         self.supervisor = Supervisor(self.launch, lambda name: None)
         self.reload()
 

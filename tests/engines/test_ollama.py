@@ -72,7 +72,7 @@ def one_token(endpoint):
 
 async def test_a_long_prompt_is_cut_directly_and_arrives_whole_through_us(serve, ollama):
     direct = await ask(
-        ollama, "/v1/chat/completions", **speech.request("chat", "default", False, prompt=LONG, max_tokens=1)
+        ollama, "/v1/chat/completions", **speech.request("chat", "default", stream=False, prompt=LONG, max_tokens=1)
     )
     assert direct["usage"]["prompt_tokens"] <= 4096
     proxy = await serve(upstream=ollama)

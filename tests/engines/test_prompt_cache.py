@@ -54,7 +54,9 @@ def test_each_prompt_of_a_tool_loop_begins_the_next(name):
         messages = [SYSTEM, user("Go."), *step("Z")]
         for word, has_note in zip("ABCD", has_notes, strict=False):
             earlier = rendered(messages)
-            messages += [*step(word), NOTE] if has_note else step(word)
+            messages += step(word)
+            if has_note:
+                messages.append(NOTE)
             up_to_last_text = earlier[: max(earlier.rfind("line."), earlier.rfind("It is late."))]
             assert rendered(messages).startswith(up_to_last_text)
 

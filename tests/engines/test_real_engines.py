@@ -62,7 +62,8 @@ async def chat(url, prompt=FRANCE, **options):
 
 def short(endpoint, limit=24, **fields):
     limits = {"max_output_tokens": limit} if endpoint == "responses" else {"max_tokens": limit}
-    limits |= {"options": {"num_predict": limit}} if "ollama" in endpoint else {}
+    if "ollama" in endpoint:
+        limits["options"] = {"num_predict": limit}
     prompt = "The capital of France is Paris" if endpoint in ("completions", "llamacpp") else FRANCE
     return {"model": "default", "prompt": prompt, "temperature": 0, **limits} | fields
 
@@ -173,7 +174,10 @@ async def test_ollama_stops_at_a_renamed_marker(serve, ollama):
 
 
 def launched(preset, variant, folder, **options):
-    real.need_llama_cpp_python() if preset == "llama-cpp-python" else need_program(preset)
+    if preset == "llama-cpp-python":
+        real.need_llama_cpp_python()
+    else:
+        need_program(preset)
     own = {
         "llama-cpp-python": {"args": real.SMALL_PYTHON},
         "llama-server": {"args": real.SMALL},
@@ -253,8 +257,9 @@ async def test_with_no_model_serve_runs_the_starter(serve):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not has_nvidia_gpu(), reason="this machine has no NVIDIA GPU")
-async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path):
-    proxy = await serve(engine=launched("llama-cpp-python", None, tmp_path))
+@pytest.mark.parametrize("preset", ["llama-cpp-python", "llama-server"])
+async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path, preset):
+    proxy = await serve(engine=launched(preset, None, tmp_path))
     assert "Paris" in (await chat(proxy.url, max_tokens=7)).message.content
     assert json.loads((await proxy.get("/_wiremend/ui/state"))[1])["engines"][0]["gpu_layers"] > 0
 

@@ -1,5 +1,6 @@
 """llama-server's aborts, played by a scripted engine. `test_real_engines.py` has the real ones."""
 
+import pytest
 from aiohttp import web
 
 from tests.support import speech
@@ -73,18 +74,21 @@ async def test_an_error_without_text_is_retried_once_with_the_grammar_guard(prox
     assert engine.generations[-1].body == engine.generations[-2].body
 
 
-async def test_what_cannot_be_rescued_stays_an_error(proxy, engine):
-    begun = b"".join(speech.events("completions", ["One"])[:-1])
-    for last, text in (
+@pytest.mark.parametrize(
+    ("last", "text"),
+    [
         (parse_failure("One\ufffd", 0), "One\ufffd"),
         (parse_failure("Other"), "One"),
         (error("does not match the expected x format"), "One"),
-    ):
-        script(engine, begun + speech.sse(last))
-        answer = await proxy.ask("completions")
-        assert answer.text == text
-        assert answer.error == last["error"]["message"]
-    assert len(engine.generations) == 3
+    ],
+)
+async def test_what_cannot_be_rescued_stays_an_error(proxy, engine, last, text):
+    begun = b"".join(speech.events("completions", ["One"])[:-1])
+    script(engine, begun + speech.sse(last))
+    answer = await proxy.ask("completions")
+    assert answer.text == text
+    assert answer.error == last["error"]["message"]
+    assert len(engine.generations) == 1
 
 
 async def test_the_parser_field_goes_only_to_a_known_llama_server(serve, engine, new_engine):

@@ -21,7 +21,9 @@ SCHEMAS = {
 
 def request_for(endpoint, *, strict, streams=True):
     request = speech.request(endpoint, tools=SCHEMAS, stream=streams)
-    for tool in request["tools"] if strict else ():
+    if not strict:
+        return request
+    for tool in request["tools"]:
         function = tool.get("function", tool)
         schema = function.get("parameters") or function["input_schema"]
         schema |= {"required": list(schema["properties"]), "additionalProperties": False}

@@ -7,7 +7,7 @@ from proxy.backends.engine_info import EngineInfo
 from proxy.repairs.request.limitations import Quirk
 from tests.support import speech
 from tests.support.markup import hermes
-from tests.support.offline import TRANSLATED, Broken, Talk, exchange_for, meaning, run
+from tests.support.offline import TRANSLATED, Broken, Meaning, Talk, exchange_for, meaning, run
 from tests.support.transcripts import MESSAGE_START, block_start, block_stop, call, message_end
 
 TOOLS = {"tides": {"port": "string"}, "wipe": {}, "read_file": {"path": "string"}}
@@ -43,7 +43,7 @@ def strict_talk(*responses, **fields):
 @pytest.mark.parametrize("wrong", [UNREADABLE, GOOD[:-15]])
 def test_a_failed_call_is_replaced_within_one_response(way, wrong):
     talk = Talk(f"Looking.\n{wrong}", f"Sorry.\n{GOOD}", tools=TOOLS, **way)
-    assert meaning(talk.answer) == ("Looking.\n", "", TIDES, "tool_calls", None)
+    assert meaning(talk.answer) == Meaning("Looking.\n", calls=TIDES, finish="tool_calls")
     assert len(talk.answer.response_ids) <= 1
     assert "second_try" in talk.repairs
     first, second = (request.get("messages") or request["input"] for request in talk.requests)
@@ -55,7 +55,7 @@ def test_a_failed_call_is_replaced_within_one_response(way, wrong):
 @everywhere
 def test_if_no_try_helps_the_first_answer_stands(way):
     talk = Talk(f"Looking.\n{UNREADABLE}", hermes("wipe"), tools=TOOLS, **way)
-    assert meaning(talk.answer) == (f"Looking.\n{UNREADABLE}", "", [], "stop", None)
+    assert meaning(talk.answer) == Meaning(f"Looking.\n{UNREADABLE}")
     assert len(talk.requests) == 3
     assert talk.exchange.findings.stayed_useless
 
@@ -79,7 +79,7 @@ def test_our_words_name_no_other_act_and_leave_a_way_out():
 
 @everywhere
 def test_an_empty_turn_gets_its_answer(way):
-    assert meaning(Talk("", "It is 42.", **way).answer) == ("It is 42.", "", [], "stop", None)
+    assert meaning(Talk("", "It is 42.", **way).answer) == Meaning("It is 42.")
 
 
 @pytest.mark.parametrize("endpoint", speech.CHAT_STYLE[1:3])
@@ -89,7 +89,7 @@ def test_output_tokens_are_summed_and_input_tokens_are_the_first_requests(endpoi
 
 @pytest.mark.parametrize("failure", [(500, {"error": {"message": "Boom"}}), b"data: {"])
 def test_a_second_try_that_fails_leaves_the_first_answer(failure):
-    assert meaning(Talk(UNREADABLE, failure, tools=TOOLS).answer) == (UNREADABLE, "", [], "stop", None)
+    assert meaning(Talk(UNREADABLE, failure, tools=TOOLS).answer) == Meaning(UNREADABLE)
 
 
 @pytest.mark.parametrize(
@@ -272,7 +272,7 @@ def test_an_empty_turn_is_sent_again_with_no_word_of_ours():
 
 def test_an_empty_turn_after_a_result_is_asked_for_once_and_never_repeats_that_call():
     talk = Talk("", hermes("mail", to="Ann"), "Done.", tools=MAIL, messages=SENT_MAIL)
-    assert meaning(talk.answer) == ("", "", [], "stop", None)
+    assert meaning(talk.answer) == Meaning("")
     assert len(talk.requests) == 2
 
 
@@ -295,7 +295,9 @@ def test_the_model_goes_on_after_its_reasoning_where_it_would_come_out_the_same(
 def test_an_engine_that_fails_after_the_model_has_begun_is_asked_again_whatever_its_words(words):
     failed = speech.chat_chunk({"role": "assistant", "content": "Looking."}) + speech.sse({"error": {"message": words}})
     local = EngineInfo(is_local=True)
-    assert meaning(Talk(failed, GOOD, tools=TOOLS, engine=local).answer) == ("Looking.", "", TIDES, "tool_calls", None)
+    assert meaning(Talk(failed, GOOD, tools=TOOLS, engine=local).answer) == Meaning(
+        "Looking.", calls=TIDES, finish="tool_calls"
+    )
     assert Talk(failed, "Other words.", tools=TOOLS, engine=local).answer.error == words
 
 
@@ -329,13 +331,7 @@ def test_a_request_that_the_engine_keeps_is_never_sent_twice(effect):
 def test_a_call_that_is_ruled_out_is_never_replaced_by_one_that_was_not_demanded():
     wrong = speech.chat_stream(call("{}", "wipe", "a", type="function"), finish="tool_calls")
     assert Talk(wrong, GOOD, tools=TOOLS, tool_choice=ONLY_TIDES).answer.calls == [("wipe", {})]
-    assert meaning(Talk(wrong, "I can't.", tools=TOOLS, tool_choice=ONLY_TIDES).answer) == (
-        "I can't.",
-        "",
-        [],
-        "stop",
-        None,
-    )
+    assert meaning(Talk(wrong, "I can't.", tools=TOOLS, tool_choice=ONLY_TIDES).answer) == Meaning("I can't.")
 
 
 def test_a_demand_that_the_engine_was_not_told_of_never_ends_in_prose():
@@ -509,3 +505,17 @@ def test_a_hosted_or_custom_call_after_a_result_may_be_a_repeat_and_is_not_taken
     history += [{"type": "custom_tool_call_output", "call_id": "a", "output": "1"}]
     request = speech.request("responses", stream=False, input=history) | {"tools": [{"type": "custom", "name": "sql"}]}
     assert b"SELECT" not in Talk("", custom_response(), endpoint="responses", request=request).body
+
+
+def test_a_second_try_that_loops_is_hung_up_on_too():
+    loop = speech.chat_stream(*[{"reasoning_content": "Wait, let me check that again. "}] * 2000, {"content": "42."})
+    assert Talk("", loop).answer.text == ""
+
+
+def test_a_second_answer_that_breaks_off_after_its_call_is_not_taken():
+    failed = b"".join(speech.events("chat", [GOOD])[:-1]) + speech.sse({"error": {"message": "Boom"}})
+    assert Talk(UNREADABLE, failed, tools=TOOLS).answer.calls == []
+
+
+def test_nor_is_one_that_ends_inside_a_further_call():
+    assert Talk(UNREADABLE, f"{GOOD}\n{GOOD[:-15]}", tools=TOOLS).answer.calls == []

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from proxy.exchange.skimmer import Skimmer
 from proxy.protocols.chat.decoder import ChatDecoder
+from proxy.wire.stencil import Stencil
 from tests.support import speech, transcripts, vocabulary
 from tests.support.hearing import hear
 from tests.support.offline import TRANSLATED, exchange_for, run
@@ -148,3 +149,26 @@ def test_another_field_is_not_taken_for_a_text_that_is_spelt_with_escapes():
     event = chat_chunk({"content": "@"}, vendor=1).replace(b"@", rb"\u006d")  # as is the model's name
     reads = [opening, first, event, event.replace(b'"m"', b'"other"'), closing]
     assert hear("messages", run(exchange_for("messages", TRANSLATED), reads)).text == "So mm"
+
+
+@pytest.mark.parametrize("endpoint", ["chat", "messages"])
+@pytest.mark.parametrize("opening", ["So", '<tool_call>{"name": "f", "arguments": {"x": "'])
+def test_few_of_a_run_of_like_events_are_encoded(endpoint, opening):
+    events = [chat_chunk({"content": text}) for text in (opening, *(f" {number}" for number in range(200)))]
+    encoder = type(exchange_for(endpoint).reply.encoder)
+    with mock.patch.object(encoder, "write", autospec=True, side_effect=encoder.write) as write:
+        course(events, endpoint, rule=TRANSLATED)
+    assert write.call_count < 20
+
+
+def test_it_gives_up_on_an_engine_whose_events_all_differ():
+    events = [chat_chunk({"content": f" {number}"}, created=number) for number in range(200)]
+    with mock.patch.object(Stencil, "around", side_effect=Stencil.around) as around:
+        course(events, "chat")
+    assert around.call_count < 20
+
+
+@pytest.mark.parametrize("endpoint", ["responses", "ollama_chat"])
+def test_it_never_begins_on_a_protocol_whose_events_all_differ(endpoint):
+    exchange = exchange_for(endpoint)
+    assert Skimmer.of(exchange.step, exchange.reply) is None

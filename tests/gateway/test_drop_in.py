@@ -167,11 +167,10 @@ async def test_an_engines_error_keeps_its_status_and_gets_the_protocols_shape(pr
 
 async def test_an_engine_that_compresses_or_sends_no_chunks_is_still_mended(proxy, engine):
     async def answer(request, received):
-        body = (
-            b"".join(speech.events("chat", ["a<|im_end|>"]))
-            if received.json["stream"]
-            else speech.whole("chat", "a<|im_end|>")
-        )
+        if received.json["stream"]:
+            body = b"".join(speech.events("chat", ["a<|im_end|>"]))
+        else:
+            body = speech.whole("chat", "a<|im_end|>")
         return web.Response(body=gzip.compress(body), headers={"Content-Encoding": "gzip"})
 
     engine.generate = answer

@@ -145,7 +145,8 @@ async def test_an_overflow_that_waits_for_a_slot_keeps_its_400(serve, engine, en
         )
 
     be_llama_server(engine)
-    engine.generate, proxy = queued, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    engine.generate = queued
+    proxy = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
     async with proxy.post(endpoint, prompt="word " * 5000) as response:
         assert response.status == 400
         assert "maximum context length is 4096" in await response.text()
@@ -160,7 +161,8 @@ async def test_codex_is_kept_waiting_with_events_that_count(serve, engine):
         await asyncio.sleep(0.8)
         return await answer(request, received)
 
-    engine.generate, proxy = slow, await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
+    engine.generate = slow
+    proxy = await serve(upstream=engine.url, timeouts={"keep_alive": 0.1})
     async with proxy.post("responses", store=False) as response:
         body = await response.read()
     assert [kind for kind, _ in sse_events(body)][:3] == ["response.created", "keepalive", "keepalive"]

@@ -63,7 +63,9 @@ STRICT = frozenset([Quirk.NO_TOOLS, Quirk.NO_FILES, Quirk.NO_LATE_SYSTEM, Quirk.
 
 
 def places(value, place=()):
-    keys = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
+    if not isinstance(value, dict | list):
+        return
+    keys = value if isinstance(value, dict) else range(len(value))
     for key in keys:
         yield (*place, key)
         yield from places(value[key], (*place, key))

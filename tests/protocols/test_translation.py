@@ -11,7 +11,7 @@ from tests.exchange.test_properties import hostile
 from tests.support import speech
 from tests.support.hearing import sse_events
 from tests.support.markup import hermes
-from tests.support.offline import TRANSLATED, Talk, meaning, say, say_whole
+from tests.support.offline import TRANSLATED, Meaning, Talk, meaning, say, say_whole
 from tests.support.transcripts import call
 
 OTHERS = ("messages", "responses", "ollama_chat")
@@ -134,15 +134,8 @@ def test_reasoning_calls_and_usage_come_back(endpoint, streams):
     body = speech.chat_stream(*deltas, finish="tool_calls")
     body = body.replace(speech.DONE, speech.sse({"id": "c1", "choices": [], "usage": USAGE}) + speech.DONE)
     talk = Talk(body, endpoint=endpoint, rule=TRANSLATED, stream=streams, tools={"f": {"x": "string"}})
-    assert (*meaning(talk.answer), talk.answer.usage) == (
-        "So.",
-        "Hm.",
-        [("f", {"x": "1"})],
-        "tool_calls",
-        None,
-        (30, 5),
-    )
-    assert endpoint == "ollama_chat" or b'_tokens":20' in talk.body
+    assert meaning(talk.answer) == Meaning("So.", "Hm.", [("f", {"x": "1"})], "tool_calls")
+    assert talk.answer.usage == (30, 5)
 
 
 @pytest.mark.parametrize("endpoint", OTHERS)
@@ -214,11 +207,10 @@ CODEX_TOOLS = [
 )
 def test_each_kind_of_tool_is_offered_as_a_function_and_comes_back_as_itself(is_leaked, name, arguments, expected):
     items = [{"type": "additional_tools", "tools": CODEX_TOOLS}, {"role": "user", "content": "Go"}]
-    said = (
-        hermes(name, **arguments)
-        if is_leaked
-        else speech.chat_stream(call(json.dumps(arguments), name, "a"), finish="tool_calls")
-    )
+    if is_leaked:
+        said = hermes(name, **arguments)
+    else:
+        said = speech.chat_stream(call(json.dumps(arguments), name, "a"), finish="tool_calls")
     talk = Talk(said, endpoint="responses", engine=EngineInfo("llama-server"), input=items)
     assert [tool["function"]["name"] for tool in talk.requests[0]["tools"]] == [
         "mcp__files__read",

@@ -1,12 +1,14 @@
 """The order of text, calls and the ends of their blocks."""
 
 import json
+from unittest import mock
 
 import pytest
 
 from tests.support import speech
-from tests.support.offline import exchange_for, mend, run
-from tests.support.transcripts import MESSAGE_START, block_delta, block_start, block_stop, call, message_end
+from tests.support.markup import hermes
+from tests.support.offline import exchange_for, mend, run, says
+from tests.support.transcripts import MESSAGE_START, block_delta, block_start, block_stop, call, message_end, named
 
 TOOLS = {"f": {}}
 TEXT = block_start(0, "text", text="")
@@ -74,3 +76,32 @@ def test_held_text_comes_before_a_native_call():
 def test_what_else_a_held_fragments_event_carries_is_not_lost():
     fragment = speech.chat_chunk(call("{}", None, "a"), vendor="kept")
     assert b"kept" in run(exchange_for(tools=TOOLS), [fragment, speech.chat_stream(call("", "f"))])
+
+
+def test_a_block_that_still_waits_at_the_finish_ends_in_its_own_bytes():
+    stop = block_stop(0).replace(b'"index":0', b'"index": 0, "vendor": 1')
+    events = [MESSAGE_START, TEXT, block_delta(0, "text", text=f"Now.\n{hermes('f')}"), stop, message_end("tool_use")]
+    assert b"vendor" in run(exchange_for("messages", tools=TOOLS), events)
+
+
+def test_an_event_that_has_lost_part_of_its_text_is_written_once():
+    exchange = exchange_for()
+    exchange.feed(speech.chat_chunk({"role": "assistant"}))
+    assert exchange.feed(speech.chat_chunk({"content": "a <"}, vendor=1)).count(b"data: ") == 1
+
+
+def test_plain_words_need_no_reader_of_marks():
+    with mock.patch("proxy.repairs.text.reader.MarkReaders") as readers:
+        assert says("Plain words, and more.").text == "Plain words, and more."
+    readers.assert_not_called()
+
+
+@pytest.mark.parametrize(("has_next", "arguments"), [(True, "{}"), (False, "")])
+def test_a_call_with_no_arguments_is_whole_once_the_next_block_begins(has_next, arguments):
+    item = {"type": "function_call", "id": "i", "call_id": "c", "name": "f", "arguments": ""}
+    events = [named("response.created", response={"id": "r"})]
+    events += [named(f"response.output_item.{step}", output_index=0, item=item) for step in ("added", "done")]
+    if has_next:
+        events.append(named("response.output_item.added", output_index=1, item=item | {"id": "j", "call_id": "d"}))
+    events.append(named("response.incomplete", response={"status": "incomplete", "output": [item]}))
+    assert mend(b"".join(events), "responses", tools=TOOLS).raw_calls[0] == ["f", arguments]

@@ -63,12 +63,13 @@ def sse_events(body):
 def hear(endpoint, body, stream=True, choice=0):
     if endpoint.startswith("ollama"):
         return _ollama([load(line) for line in (body.decode().splitlines() if stream else [body])])
-    if (not stream or body.startswith(b"{")) and (value := load(body)).get("error"):
+    value = load(body) if not stream or body.startswith(b"{") else {}
+    if value.get("error"):
         assert (value.get("type") == "error") == (endpoint == "messages")
         return Answer(error=value["error"]["message"])
     if endpoint in ("messages", "responses"):
         reader = _messages if endpoint == "messages" else _responses
-        return reader(_named(body) if stream else None, None if stream else load(body))
+        return reader(_named(body), None) if stream else reader(None, load(body))
     data = [data for _, data in sse_events(body)] if stream else [body]
     if endpoint == "llamacpp":
         return _llamacpp(map(load, data))
@@ -85,12 +86,14 @@ def _named(body):
 
 def _chat(data, stream):
     answers = {}
-    for chunk in map(load, data[:-1] if data[-1] == "[DONE]" else data):
+    chunks = data[:-1] if data[-1] == "[DONE]" else data
+    key = "delta" if stream else "message"
+    for chunk in map(load, chunks):
         if "error" in chunk:
             answers.setdefault(0, Answer()).error = chunk["error"]["message"]
             return answers
         for choice in chunk["choices"]:
-            delta = {"content": choice["text"]} if "text" in choice else choice["delta" if stream else "message"]
+            delta = {"content": choice["text"]} if "text" in choice else choice[key]
             assert "text" in choice or delta.get("role") == (None if choice["index"] in answers else "assistant")
             answer = answers.setdefault(choice["index"], Answer())
             assert not (answer.finish and any(delta.values())), "a delta after the finish"
@@ -183,7 +186,8 @@ def _messages(events, message):
             assert "output_tokens" in event["usage"]
             message |= event["delta"] | {"usage": message["usage"] | event["usage"]}
     answer = Answer(error=error)
-    for block in message["content"] if message else ():
+    blocks = message["content"] if message else []
+    for block in blocks:
         answer.text += block.get("text", "")
         answer.reasoning += block.get("thinking", "")
         if block["type"] == "tool_use":

@@ -1,6 +1,7 @@
 """Runs the core without sockets."""
 
 import json
+from dataclasses import dataclass, field
 
 from proxy.backends.engine_info import EngineInfo
 from proxy.config.loader import built_in_catalog
@@ -60,21 +61,33 @@ class Talk:
                 continue
             self.requests.append(json.loads(step.request.body))
             self.endpoints.append(step.request.api.name)
-            response = responses[min(len(self.requests), len(responses)) - 1]
-            response = response(self.requests[-1]) if callable(response) else response
-            status, body = response if type(response) is tuple else (200, response)
-            if isinstance(body, str):
-                name = step.request.api.name
-                tokens = [body[at : at + 4] for at in range(0, len(body), 4)]
-                body = b"".join(speech.events(name, tokens)) if step.request.streams else speech.whole(name, body)
+            status, body = _spelled(responses[min(len(self.requests), len(responses)) - 1], step.request)
             exchange.begin(status)
-            sent.append(exchange.feed(speech.dump(body) if isinstance(body, dict) else body))
+            sent.append(exchange.feed(body))
             if exchange.step is step:
                 sent.append(exchange.close(intact=not isinstance(body, Broken)))
         whole = exchange.reply.whole
-        self.status, self.body = (whole.status, whole.body) if whole else (200, b"".join(sent))
+        self.status = whole.status if whole else 200
+        self.body = whole.body if whole else b"".join(sent)
         self.answer = hear(endpoint, self.body, stream=whole is None) if check else None
         self.repairs = set(exchange.tally)
+
+
+def _spelled(response, request):
+    """Return the status and the bytes of one of a `Talk`'s responses."""
+    if callable(response):
+        response = response(json.loads(request.body))
+    if type(response) is not tuple:
+        response = 200, response
+    status, body = response
+    if isinstance(body, dict):
+        return status, speech.dump(body)
+    if not isinstance(body, str):
+        return status, body
+    if not request.streams:
+        return status, speech.whole(request.api.name, body)
+    tokens = [body[at : at + 4] for at in range(0, len(body), 4)]
+    return status, b"".join(speech.events(request.api.name, tokens))
 
 
 class Broken(bytes):
@@ -104,20 +117,28 @@ def mend_whole(body, endpoint="chat", **fields):
     return hear(endpoint, run(exchange_for(endpoint, stream=False, **fields), [body]), stream=False)
 
 
+@dataclass
+class Meaning:
+    """What an answer says in any protocol. Where two differ, pytest names the field."""
+
+    text: str = ""
+    reasoning: str = ""
+    calls: list = field(default_factory=list)
+    finish: str | None = "stop"
+    error: str | None = None
+
+
 def meaning(answer):
-    return answer.text, answer.reasoning, answer.calls, answer.finish, answer.error
+    return Meaning(answer.text, answer.reasoning, answer.calls, answer.finish, answer.error)
 
 
 def says(text, endpoints=speech.CHAT_STYLE, **fields):
     """Return the answer to `text`, which must be the same on each endpoint, whole, by character and not streamed."""
     first = say([text], endpoints[0], **fields)
     for endpoint in endpoints:
-        for answer in (
-            say([text], endpoint, **fields),
-            say(list(text), endpoint, **fields),
-            say_whole(text, endpoint, **fields),
-        ):
-            assert meaning(answer) == meaning(first), endpoint
+        assert meaning(say([text], endpoint, **fields)) == meaning(first), f"{endpoint}, in one event"
+        assert meaning(say(list(text), endpoint, **fields)) == meaning(first), f"{endpoint}, by character"
+        assert meaning(say_whole(text, endpoint, **fields)) == meaning(first), f"{endpoint}, not streamed"
     return first
 
 

@@ -23,10 +23,14 @@ WIREMEND = (sys.executable, "-m", "proxy")
 
 async def until(condition, seconds=20):
     deadline = time.monotonic() + seconds
-    while not (value := await result if inspect.isawaitable(result := condition()) else result):
+    while True:
+        value = condition()
+        if inspect.isawaitable(value):
+            value = await value
+        if value:
+            return value
         assert time.monotonic() < deadline, "it never happened"
         await asyncio.sleep(0.02)
-    return value
 
 
 def free_port():

@@ -31,7 +31,8 @@ def fragments(model):
     own = [*family.stop, *family.strip, *family.header] if family else ["<|im_end|>", "</s>", "<s>"]
     if family and family.thinking:
         own += [*family.thinking.open, *family.thinking.close, *(family.thinking.answer or ())]
-    for name in family.tool_format if family else ("hermes", "harmony"):
+    formats = family.tool_format if family else ("hermes", "harmony")
+    for name in formats:
         own += filter(None, catalog.formats[name].literals())
         if name in FORMATS:
             call = FORMATS[name][1]("f", {"x": "a b", "n": 1})

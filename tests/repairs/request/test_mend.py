@@ -26,9 +26,8 @@ def roles(request):
 def conversations(draw):
     """Turns, each a list of messages, with a marked word in every text."""
     turns = []
-    for number, kind in enumerate(
-        draw(st.lists(st.sampled_from(["system", "developer", "user", "assistant", "calls"]), max_size=8))
-    ):
+    kinds = draw(st.lists(st.sampled_from(["system", "developer", "user", "assistant", "calls"]), max_size=8))
+    for number, kind in enumerate(kinds):
         word = chr(ord("A") + number)
         if kind == "calls":
             words = [word + letter for letter in "XY"[: draw(st.integers(1, 2))]]

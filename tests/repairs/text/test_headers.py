@@ -79,3 +79,13 @@ def test_a_header_that_names_its_own_kind_needs_no_opener():
     answer = says("<|content_thinking|>Hm.<|end_message|><|content_text|>Yes.", ["chat"], model="inkling")
     assert answer.reasoning == "Hm."
     assert answer.text == "Yes."
+
+
+def test_a_call_may_follow_a_colon_where_the_last_message_has_ended():
+    assert says(f"{FINAL}Now:{NEXT}{CALL}", ["chat"], model="gpt-oss", tools=TOOLS).calls == F
+
+
+def test_a_call_in_a_message_needs_no_sentence_before_it():
+    assert (
+        says(f"{FINAL}Now{CALL.removesuffix('<|call|>')}", ["chat"], model="gpt-oss", tools=TOOLS, cut=True).calls == F
+    )

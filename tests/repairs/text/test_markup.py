@@ -233,3 +233,8 @@ def test_the_inspector_is_told_which_characters_became_each_call():
 def test_it_is_told_so_of_the_engines_reasoning_field_too():
     spans = spans_of([{"reasoning_content": f"So. {CALL}"}], tools=TOOLS)
     assert "".join(text for _, text in spans) == CALL
+
+
+def test_short_markup_is_read_again_however_often_it_is_shown():
+    shown = '> <tool_call>{"name": "f", "arguments": {oops\n' * 20
+    assert says(f"{shown}Done.<|im_end|>More", ["chat"], tools=TOOLS).text == f"{shown}Done."

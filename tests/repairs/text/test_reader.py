@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import speech
 from tests.support.markup import hermes
-from tests.support.offline import mend, say, say_whole, says, sent_so_far
+from tests.support.offline import mend, say, says, sent_so_far
 from tests.support.transcripts import call
 
 TOOLS = {"f": {"x": "string"}}
@@ -29,12 +29,9 @@ def test_choices_are_mended_apart():
     ("repair", "text"), [("tool_markup", CALL), ("markers", "a<|im_start|>b"), ("reasoning", "<think>a</think>b")]
 )
 def test_a_rule_turns_a_repair_off(repair, text):
-    for answer in (
-        say([text], tools=TOOLS, rule={"repairs": {repair: False}}),
-        say_whole(text, tools=TOOLS, rule={"repairs": {repair: False}}),
-    ):
-        assert answer.text == text
-        assert answer.finish == "stop"
+    answer = says(text, ["chat"], tools=TOOLS, rule={"repairs": {repair: False}})
+    assert answer.text == text
+    assert answer.finish == "stop"
 
 
 def test_a_fence_is_remembered_after_its_text_is_forgotten():
@@ -91,3 +88,7 @@ def test_the_start_of_an_answer_is_read_as_such_only_once():
 def test_a_token_is_judged_alike_after_a_long_answer():
     line = "It is `" + "word " * 8000
     assert say([line[:20000], line[20000:], "<|im_end|>` and more."]).text.endswith("<|im_end|>` and more.")
+
+
+def test_the_longest_of_two_marks_that_begin_alike_is_read():
+    assert says("Hi.<END>!More", ["chat"], rule={"strip": ["<END>", "<END>!"]}).text == "Hi.More"
