@@ -80,7 +80,7 @@ def test_what_else_a_held_fragments_event_carries_is_not_lost():
 
 def test_a_block_that_still_waits_at_the_finish_ends_in_its_own_bytes():
     stop = block_stop(0).replace(b'"index":0', b'"index": 0, "vendor": 1')
-    events = [MESSAGE_START, TEXT, block_delta(0, "text", text=f"Now.\n{hermes('f')}"), stop, message_end("tool_use")]
+    events = [MESSAGE_START, TEXT, block_delta(0, "text", text="a <"), stop, message_end("end_turn")]
     assert b"vendor" in run(exchange_for("messages", tools=TOOLS), events)
 
 
