@@ -5,6 +5,8 @@ python -m bench.mutate [--sample 300] [--seed 0] [--jobs 2] [--every-operator]
 
 import contextlib
 import difflib
+import io
+import itertools
 import multiprocessing
 import os
 import queue
@@ -39,13 +41,26 @@ MOST_MEMORY = 4 << 30  # a mutant may fill it in an endless loop
 
 # A test run is forked from a process that has these, since importing them takes longer than most mutants live.
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["bench.mutate", "aiohttp.web", "anthropic", "hypothesis.strategies", "ollama", "openai"])
+FORKS.set_forkserver_preload(
+    ["aiohttp.web", "anthropic", "cosmic_ray.plugins", "coverage", "hypothesis.strategies", "ollama", "openai"]
+)
 
 
 class Mutant(NamedTuple):
     path: Path
     operator: str
     occurrence: int
+
+    def apply(self, source):
+        return mutate_code(source, get_operator(self.operator)(), self.occurrence)
+
+    def compiles(self):
+        """One that doesn't would die with no test at all, as when the `*` of a signature becomes a `+`."""
+        try:
+            compile(self.apply((ROOT / self.path).read_text()), self.path, "exec")
+        except SyntaxError:
+            return False
+        return True
 
 
 def all_mutants(*, every_operator):
@@ -83,7 +98,8 @@ def run_tests(copy, tests):
     sys.path.insert(0, str(copy))
     sys.dont_write_bytecode = True  # or a later mutant of the same size might run this one's code
     resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
-    with Path(os.devnull).open("w") as nowhere, contextlib.redirect_stdout(nowhere):
+    nowhere = io.StringIO()
+    with contextlib.redirect_stdout(nowhere), contextlib.redirect_stderr(nowhere):
         sys.exit(pytest.main(["-x", "--tb=no", "--timeout=20", "--assert=plain", "-p", "no:cacheprovider", *tests]))
 
 
@@ -98,7 +114,7 @@ def survivor(copy, reach, mutant):
     """Return the change, if no test notices it. The tests that are likeliest to notice it run first."""
     source = copy / mutant.path
     original = source.read_text()
-    changed = mutate_code(original, get_operator(mutant.operator)(), mutant.occurrence)
+    changed = mutant.apply(original)
     difference = list(difflib.unified_diff(original.splitlines(), changed.splitlines(), lineterm="", n=0))[2:]
     line = int(re.search(r"\d+", difference[0])[0])
     near = sorted(reach.get((mutant.path, line), ()), key=lambda test: (mutant.path.stem not in test, test))
@@ -126,7 +142,8 @@ def main(sample, seed, jobs, every_operator):
             idle_copies.put(copy)
 
     population = list(all_mutants(every_operator=every_operator))
-    chosen = random.Random(seed).sample(population, sample)
+    random.Random(seed).shuffle(population)
+    chosen = list(itertools.islice(filter(Mutant.compiles, population), sample))
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(jobs) as pool:
         copies = [copy_checkout(Path(scratch) / str(number)) for number in range(jobs)]
         reach = files_that_reach(copies[0])
