@@ -2,12 +2,12 @@
 
 from functools import partial
 
+from proxy.repairs.block_ends import BlockEnds
 from proxy.repairs.calls.calls import Calls, WholeCall
 from proxy.repairs.calls.ids import CallIds
 from proxy.repairs.context import Context
 from proxy.repairs.names import Repair, TextChannel
 from proxy.repairs.pieces import (
-    Block,
     BlockEnd,
     BlockStart,
     CallFragment,
@@ -84,8 +84,6 @@ class Turn:
         self._choice = choice
         self._out: list[Piece] = []
         self._held_length = 0
-        self._waiting: list[BlockEnd | Opaque] = []  # for held text, which belongs before them
-        self._call_keys: dict[Block, int] = {}
         self._has_open_whole_call = False
         self.needs_attention = False  # something has happened that the answer must look at
         self.ended_itself = False  # the model chose to stop, whatever became of its last call
@@ -93,8 +91,10 @@ class Turn:
         self.other_items: list[JsonObject] = []  # the engine's last word on such output, where it gives one
         self.repetition = RepetitionWatch()
         self.calls = Calls(context, ids, self._out)
+        self._block_ends = BlockEnds(self.calls, self._out)
         self.content = self._reader(_purpose_of(request), _echoed_prompt(request, choice))
         self._channels = self.content.channels
+        self._content_state = self.content.state
         self.thoughts: TextReader | None = None  # reads the engine's own reasoning field
 
     @property
@@ -104,11 +104,11 @@ class Turn:
     @property
     def has_ended(self) -> bool:
         """An end token has ended it."""
-        return self.content.state.ended_at is not None
+        return self._content_state.ended_at is not None
 
     @property
     def runs_on(self) -> bool:
-        return self.content.state.runs_on and not self.calls.in_progress
+        return self._content_state.runs_on and not self.calls.in_progress
 
     @property
     def has_content(self) -> bool:
@@ -138,7 +138,7 @@ class Turn:
     @property
     def is_reasoning(self) -> bool:
         """Its content has opened a reasoning tag, and not closed it."""
-        return self._channels.mode is Mode.REASONING
+        return self._channels.is_reasoning
 
     @property
     def written_content(self) -> str | None:
@@ -153,7 +153,7 @@ class Turn:
     @property
     def content_before_end(self) -> str:
         """The written content, without what the engine sent from an end token on."""
-        return (self.content.received or "")[: self.content.state.ended_at]
+        return (self.content.received or "")[: self._content_state.ended_at]
 
     def feed(self, piece: Piece) -> list[Piece]:
         if type(piece) is Text:
@@ -206,7 +206,7 @@ class Turn:
         if self.has_ended:
             reason = "stop"
             at_limit = False
-        has_cut_call = self.content.state.cut_call
+        has_cut_call = self._content_state.cut_call
         self.ended_itself = (reason or self._context.profile.missing_finish) in ("stop", "tool_calls") and not at_limit
         natural = self.ended_itself and not has_cut_call
         has_sign_of_cut = reason is not None or at_limit or has_cut_call
@@ -217,7 +217,7 @@ class Turn:
     def _fitting_reason(self, given: Reason | None, *, natural: bool) -> Reason:
         if given in ("content_filter", "length"):
             return given
-        if self.content.state.cut_call or self.calls.incomplete:
+        if self._content_state.cut_call or self.calls.incomplete:
             return "length"
         if self.has_calls:
             return "tool_calls"
@@ -244,7 +244,7 @@ class Turn:
 
     def _begin_thoughts(self) -> TextReader:
         self.thoughts = self._reader("reasoning")
-        self.content.state.engine_reasons = True
+        self._content_state.engine_reasons = True
         return self.thoughts
 
     def _read_text(self, piece: Text | Reasoning, reader: TextReader) -> list[Piece]:
@@ -278,15 +278,15 @@ class Turn:
             self.content.read_closely()  # its next text ends this reasoning
         elif self.thoughts:
             self._leave_thoughts(for_good=not piece.text.isspace())
-        if self._waiting:
-            self._release_waiting(force=piece.block is not reader.block and reader is self.thoughts)
+        if self._block_ends.waiting:
+            self._release_block_ends(force=piece.block is not reader.block and reader is self.thoughts)
             before = self._take()
         reader.block = piece.block
         if freed:
             self._out.append(Reasoning(freed) if reader.reasons else Text(freed))
         if unread:
             self._count_held(reader.feed(unread))
-        self._release_waiting()
+        self._release_block_ends()
         return before + self._take(piece)
 
     def _start_block(self, start: BlockStart) -> list[Piece]:
@@ -295,7 +295,7 @@ class Turn:
             self._pause()
         if kind == "other":
             self.has_other_output = True
-        self._release_waiting(force=kind != "text")
+        self._release_block_ends(force=kind != "text")
         return [*self._take(), start]
 
     def _note_other_item(self, end: BlockEnd) -> None:
@@ -304,16 +304,15 @@ class Turn:
             self.other_items.append(end.body)
 
     def _put_behind_text(self, piece: BlockEnd | Opaque) -> list[Piece]:
-        self._waiting.append(piece)
-        self._release_waiting()
+        self._block_ends.waiting.append(piece)
+        self._release_block_ends()
         return self._take()
 
     def _read_fragment(self, fragment: CallFragment) -> None:
         if self._has_open_whole_call:
             self.calls.end_last(may_be_cut=False)
         self.calls.feed(fragment)
-        if fragment.block and fragment.key is not None:
-            self._call_keys[fragment.block.parent or fragment.block] = fragment.key
+        self._block_ends.note_call(fragment)
         # Only the finish tells whether a call with no arguments was cut.
         self._has_open_whole_call = fragment.is_whole and not fragment.arguments
         if fragment.is_whole and fragment.arguments:
@@ -334,34 +333,15 @@ class Turn:
             if for_good:
                 self.thoughts.channels.reject_doubtful()
 
-    def _release_waiting(self, *, force: bool = False) -> None:
-        """`force` means that another block has begun, so a call with no arguments was not cut."""
-        waiting = self._waiting
-        self._waiting = []
-        blocked: set[Block | None] = set()
-        for piece in waiting:
-            assert piece.block
-            block = piece.block.parent or piece.block
-            key = self._call_keys.get(block)
-            if block in blocked or (self._holds_back(block) and not force):
-                blocked.add(block)
-                self._waiting.append(piece)
-                continue
-            if key is not None and type(piece) is BlockEnd:
-                self.calls.end(key)
-            self._out.append(piece)
-        if self._waiting:
+    def _release_block_ends(self, *, force: bool = False) -> None:
+        if not self._block_ends.waiting:
+            return
+        readers = {"text": self.content, "reasoning": self.thoughts}
+        kinds_with_held_text = [kind for kind, reader in readers.items() if reader and reader.holding]
+        self._block_ends.release(kinds_with_held_text, force=force)
+        if self._block_ends.waiting:
             for reader in self._readers():
                 reader.read_closely()
-
-    def _holds_back(self, block: Block) -> bool:
-        """Tell whether more may yet come out that belongs in this block."""
-        if block.kind == "text":
-            return self.content.holding
-        if block.kind == "reasoning" and self.thoughts:
-            return self.thoughts.holding
-        key = self._call_keys.get(block)
-        return key is not None and self.calls.is_blank(key)
 
     def _count_held(self, length: int) -> None:
         self._held_length = 0 if self._out else self._held_length + length
@@ -390,7 +370,7 @@ class Turn:
         return [Emptied(self._choice, cause.event, cause.block), *pieces]
 
     def _close(self, *, natural: bool, may_be_cut: bool) -> None:
-        if not (natural or self.content.state.cut_call):
+        if not (natural or self._content_state.cut_call):
             self._channels.distrust_calls()
         for reader in self._readers():
             reader.channels.close(natural=natural, has_calls=self.has_calls)
@@ -398,8 +378,7 @@ class Turn:
         if natural and is_empty and self._context.request.wants_json:
             self._take_json_from_reasoning()
         self.calls.close(may_be_cut=may_be_cut)
-        if self._waiting:
-            self._release_waiting(force=True)
+        self._release_block_ends(force=True)
 
     def _take_json_from_reasoning(self) -> None:
         """Some engines apply the schema from the first token on, and then take all that for reasoning."""

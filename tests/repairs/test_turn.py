@@ -6,7 +6,6 @@ from unittest import mock
 import pytest
 
 from tests.support import speech
-from tests.support.markup import hermes
 from tests.support.offline import exchange_for, mend, run, says
 from tests.support.transcripts import MESSAGE_START, block_delta, block_start, block_stop, call, message_end, named
 

@@ -63,6 +63,10 @@ class Channels:
         self._unclosed: list[str] | None = None  # reasoning that we moved, while no closer has come
 
     @property
+    def is_reasoning(self) -> bool:
+        return self.mode is Mode.REASONING
+
+    @property
     def holding(self) -> bool:
         return self.mode is Mode.UNDECIDED or bool(self._doubtful) or self._space is not None
 

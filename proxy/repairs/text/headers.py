@@ -68,7 +68,7 @@ class HeaderReader:
         state.drop(length, Repair.MARKERS)
         state.position.note_leak()
         self._last_end = state.offset
-        if state.channels.mode is Mode.REASONING:
+        if state.channels.is_reasoning:
             state.enter(Mode.CONTENT)
         return True
 
@@ -80,7 +80,7 @@ class HeaderReader:
             state.cursor.rewind()
             return False
         if header.channel is None:
-            if state.channels.mode is Mode.REASONING:
+            if state.channels.is_reasoning:
                 state.enter(Mode.CONTENT)
             if (yield from self._markup.read_message_body(row, header.recipient or "", standing)):
                 self._format = row

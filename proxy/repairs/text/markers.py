@@ -17,7 +17,7 @@ def read_token(state: TextState, mark: Mark) -> Reading[bool]:
         if is_residue and (yield from is_last(state.cursor, length, state.lexicon.end_tokens)):
             state.drop((yield from state.cursor.gap(length)), Repair.MARKERS)
             return True
-        is_data = mark.only_at_edges or state.position.in_json_string or state.channels.mode is Mode.REASONING
+        is_data = mark.only_at_edges or state.position.in_json_string or state.channels.is_reasoning
         if not is_data:
             state.keeps_tokens = True
         return False
@@ -68,7 +68,7 @@ def read_echo(state: TextState, prompt: str) -> Reading[bool]:
 
 
 def _is_real(state: TextState, mark: Mark) -> Reading[bool]:
-    if state.channels.mode is Mode.REASONING or state.keeps_tokens:
+    if state.channels.is_reasoning or state.keeps_tokens:
         return False
     if mark.only_at_edges and state.channels.has_content:
         return False

@@ -24,6 +24,7 @@ class MarkupReader:
 
     def __init__(self, state: TextState) -> None:
         self._state = state
+        self._channels = state.channels
         self._parse: Parse | None = None  # the one that is being read
         self._second_looks = 0
         self._shows_markup = False  # the answer has held some as text
@@ -42,7 +43,7 @@ class MarkupReader:
     def standing(self) -> Standing:
         state = self._state
         standing = judge_markup(state.position, shows_markup=self._shows_markup)
-        is_thought = state.channels.mode is Mode.REASONING and standing is Standing.IF_LAST_AND_LONG
+        is_thought = self._channels.is_reasoning and standing is Standing.IF_LAST_AND_LONG
         return Standing.IF_LAST if is_thought else standing
 
     def read(self, mark: Mark) -> Reading[bool]:
@@ -91,10 +92,10 @@ class MarkupReader:
     def read_bare(self, mark: Mark) -> Reading[bool]:
         """Markup with no opener counts only as the whole answer or, in some formats, as a whole line."""
         state = self._state
-        if state.request.wants_json or state.channels.mode is Mode.REASONING:
+        if state.request.wants_json or self._channels.is_reasoning:
             return False
         for row in mark.opens_bare_calls:
-            if state.channels.has_content and row.bare != "line":
+            if self._channels.has_content and row.bare != "line":
                 continue
             standing = self.standing()
             may_call = state.position.at_line_start and standing < Standing.TEXT
@@ -112,7 +113,7 @@ class MarkupReader:
         """It stands so plainly where a call does that the model meant one, even if it can't be read."""
         state = self._state
         wants_calls = bool(state.request.callable) and state.context.allows(Repair.TOOL_MARKUP)
-        return wants_calls and standing <= Standing.INTRODUCED and state.channels.mode is not Mode.REASONING
+        return wants_calls and standing <= Standing.INTRODUCED and not self._channels.is_reasoning
 
     def _read_parse(self, parse: Parse, opener: str, standing: Standing) -> Reading[bool]:
         state = self._state
@@ -166,7 +167,7 @@ class MarkupReader:
                 end += len(item.raw)
                 self._deliver(item, parse, standing, end)
         elif parse.committed:
-            state.channels.text(raw + self._without_end_token(cursor.take()))
+            self._channels.text(raw + self._without_end_token(cursor.take()))
         else:
             cursor.put_back(raw)
         return stands_alone or parse.committed
@@ -183,7 +184,7 @@ class MarkupReader:
 
     def _deliver(self, item: Markup, parse: Parse, standing: Standing, end: int | None = None) -> None:
         state = self._state
-        channels = self._state.channels
+        channels = self._channels
         if self._swallowed_the_closer(item.raw, parse.format) and self._looks_again(item.raw):
             state.cursor.put_back(item.raw)
             raise Mismatch
@@ -210,14 +211,14 @@ class MarkupReader:
         state = self._state
         raw = failed.raw
         if self._may_fail(standing):
-            state.channels.fail(failed)
+            self._channels.fail(failed)
             state.position.note_leak()
         elif standing <= Standing.INTRODUCED:
-            state.channels.text(raw)
+            self._channels.text(raw)
             state.position.note_leak()
         else:
             self._shows_markup = True
-            state.channels.text(raw)
+            self._channels.text(raw)
             state.position.unread.append(SHOWN_MARKUP)
 
     def _read_broken_call(self, parse: Parse, standing: Standing, opener: str = "") -> Reading[None]:
@@ -240,14 +241,14 @@ class MarkupReader:
         self._keep(FailedCall(cursor.take(), parse.name), standing)
 
     def _after_closers(self, raw: str) -> Iterator[str]:
-        if self._state.channels.mode is not Mode.CONTENT:
+        if self._channels.mode is not Mode.CONTENT:
             for closer in self._state.lexicon.reasoning_closers:
                 if closer in raw:
                     yield raw.partition(closer)[2]
 
     def _is_only_a_draft(self, raw: str, standing: Standing) -> bool:
         """What it took may hold the end of the reasoning, or of the fence or quotation around it."""
-        may_hide_an_end = standing > Standing.INTRODUCED or self._state.channels.mode is Mode.REASONING
+        may_hide_an_end = standing > Standing.INTRODUCED or self._channels.is_reasoning
         return may_hide_an_end or next(self._after_closers(raw), None) is not None
 
     def _swallowed_the_closer(self, raw: str, row: Format) -> bool:
@@ -274,9 +275,9 @@ class MarkupReader:
             if is_meant:
                 state.cut_call = True
             if parse.committed and self._may_fail(standing):
-                state.channels.fail(FailedCall(raw, parse.name))
+                self._channels.fail(FailedCall(raw, parse.name))
             else:
-                state.channels.text(raw)
+                self._channels.text(raw)
         return True
 
     def _looks_again(self, raw: str) -> bool:

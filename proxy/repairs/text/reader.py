@@ -26,7 +26,7 @@ class TextReader:
         self.state = state
         self.channels = state.channels
         self.block: Block | None = None  # the engine's latest for this channel; written by the turn
-        self.reasons = state.channels.mode is Mode.REASONING  # what `feed_plain` frees is reasoning
+        self.reasons = state.channels.is_reasoning  # what `feed_plain` frees is reasoning
         self._marks: MarkReaders | None = None  # most answers hold no mark
         self._echo = echo
         self._home = state.channels.mode
@@ -167,7 +167,7 @@ class TextReader:
             self._is_quiet = self._has_no_mark if channels.has_content else None
         else:
             self._is_flowing = channels.flowing
-            self.reasons = channels.mode is Mode.REASONING
+            self.reasons = channels.is_reasoning
             self._could_start = state.lexicon.could_start
 
     def _hold(self, text: str) -> str | None:
@@ -204,7 +204,7 @@ class TextReader:
         elif first:
             yield from marks.read_first()
         while state.ended_at is None:
-            may_open = not state.channels.has_content and state.channels.mode is not Mode.REASONING
+            may_open = not state.channels.has_content and not state.channels.is_reasoning
             find = state.lexicon.find_at_opening if may_open else state.lexicon.find
             place, mark = find(cursor.text, cursor.at, final=cursor.closed)
             if place > cursor.at:

@@ -96,7 +96,7 @@ class ReasoningReader:
         state = self._state
         length = len(mark.spelling)
         state.position.catch_up()
-        if not state.position.last_words and state.channels.mode is Mode.REASONING:
+        if not state.position.last_words and state.channels.is_reasoning:
             state.drop(length, Repair.REASONING)
             return True
         if not state.position.is_enclosed:

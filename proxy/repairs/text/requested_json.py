@@ -4,7 +4,6 @@ import re
 
 from proxy.models.grammars.cursor import Cut, Mismatch, Reading
 from proxy.repairs.names import Repair
-from proxy.repairs.text.channels import Mode
 from proxy.repairs.text.evidence import is_last
 from proxy.repairs.text.lexicon import FENCE
 from proxy.repairs.text.state import TextState
@@ -16,7 +15,7 @@ _LABEL = re.compile(r"(?i)(?:j(?:s(?:on?)?)?)?\s*")
 def read_fenced_json(state: TextState) -> Reading[bool]:
     """Only if the fence is the whole answer, and holds nothing but JSON."""
     cursor = state.cursor
-    if state.channels.has_content or state.channels.mode is Mode.REASONING:
+    if state.channels.has_content or state.channels.is_reasoning:
         return False
     start = state.offset
     opening = len(FENCE) + len((yield from cursor.peek_run(_LABEL, len(FENCE))))
