@@ -27,6 +27,41 @@ def shows_only_content(request):
     return json.dumps([message["content"] for message in request["messages"]])
 
 
+def with_tools(refuses):
+    """A template whose part for tools refuses a conversation in which `refuses` holds for some message."""
+
+    def template(request):
+        messages = request["messages"]
+        is_refused = request.get("tools") and any(map(refuses, messages, [{}, *messages]))
+        return "" if is_refused else shows_all(request)
+
+    return template
+
+
+def is_system(message, _):
+    return message["role"] == "system"
+
+
+def has_long_id(message, _):
+    return len(message.get("tool_call_id", "")) > 9
+
+
+def is_null(message, _):
+    return message["content"] is None
+
+
+def has_two_calls(message, _):
+    return len(message.get("tool_calls", ())) > 1
+
+
+def is_user_after_result(message, before):
+    return message["role"] == "user" and before.get("role") == "tool"
+
+
+def has_text_and_calls(message, _):
+    return message["content"] and "tool_calls" in message
+
+
 def by_prompts(template):
     return answered(probe_by_prompts(lambda chat: known(template(chat))), None)
 
@@ -44,6 +79,12 @@ def by_counts(template):
         (drops_late_system, {Quirk.ONE_SYSTEM_MESSAGE, Quirk.NO_LATE_SYSTEM}),
         (alternates, {Quirk.ALTERNATES}),
         (shows_only_content, {Quirk.NO_TOOLS, Quirk.NO_TOOL_HISTORY}),
+        (with_tools(is_system), {Quirk.NO_SYSTEM}),
+        (with_tools(has_long_id), {Quirk.NINE_CHARACTER_IDS}),
+        (with_tools(is_null), {Quirk.NO_NULL_CONTENT}),
+        (with_tools(has_two_calls), {Quirk.ONE_CALL_A_TURN}),
+        (with_tools(is_user_after_result), {Quirk.NO_USER_AFTER_RESULT}),
+        (with_tools(has_text_and_calls), {Quirk.NO_TEXT_BESIDE_CALLS}),
     ],
 )
 def test_probing_finds_what_a_template_drops_or_refuses_and_nothing_else(probe, template, quirks):
