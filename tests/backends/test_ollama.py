@@ -144,7 +144,10 @@ def test_its_own_clients_settings_stand():
     assert sent["truncate"] is True
 
 
-@pytest.mark.parametrize(("version", "is_too_old"), [("0.12.5", True), ("0.12.6", False), ("0.0.0", False)])
+@pytest.mark.parametrize(
+    ("version", "is_too_old"),
+    [("0.12.5", True), ("0.12.6", False), ("0.0.0", False), ("0.0.0-rc1", False), ("0.9", False), ("0.11.9", True)],
+)
 def test_a_release_without_the_switches_is_named(version, is_too_old):
     identity = answered(OLLAMA.identify("m"), lambda question: {"version": version})
     assert (version in identity.warning) == is_too_old

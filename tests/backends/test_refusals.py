@@ -55,6 +55,11 @@ def test_a_refusal_of_the_messages_holds_for_no_other_request():
         ("No /v1/models here", 404, True),
         ("No such model", 404, False),
         ("No", 400, False),
+        ("No", 403, False),
+        ("No", 405, True),
+        ("No", 500, False),
+        ("No", 501, True),
+        ("No", 502, False),
     ],
 )
 def test_a_missing_endpoint(words, status, is_missing):

@@ -1,5 +1,8 @@
 """What a client's request comes to on each kind of engine. Each test names the engines that differ from the rest."""
 
+import re
+from pathlib import Path
+
 from proxy.backends.engine_info import EngineInfo
 from proxy.backends.registry import BACKENDS
 from tests.support import speech
@@ -81,3 +84,10 @@ def test_a_prompt_is_counted_where_the_engine_has_a_tokenizer():
         return bool(script.questions)
 
     assert engines_where(is_counted) == {"llama-server", "vllm", "sglang"}
+
+
+def test_engines_are_looked_for_at_the_ports_that_the_manual_names():
+    manual = (Path(__file__).parents[2] / "docs" / "clients.md").read_text()
+    listed = re.search(r"loopback ports (.*?), or", manual, re.S)[1]
+    ports = {backend.usual_port for backend in BACKENDS.values()} - {None}
+    assert ports == set(map(int, re.findall(r"\d+", listed)))

@@ -29,6 +29,7 @@ def test_another_key_has_other_conversations():
     ("later", "place"),
     [
         (outline(*"1234"), None),
+        (outline(*"123"), None),
         (outline(*"1234", system="New"), "the system text changed"),
         (outline(*"1234", tools="abc"), "a tool was added"),
         (outline(*"1234", tools="a"), "a tool was removed"),
@@ -54,3 +55,10 @@ def test_the_least_recent_is_forgotten(monkeypatch, limit, value):
 def test_an_outline_counts_the_users_turns():
     messages = [{"role": role} for role in ("system", "user", "assistant", "tool", "assistant")]
     assert Outline.of({"messages": messages}).user_turns == 1
+
+
+@pytest.mark.parametrize(("later", "number"), [("12xy", 1), ("1xyz", 2)])
+def test_a_question_and_its_first_answer_tell_a_conversation(later, number):
+    known = Conversations()
+    number_of(known, outline(*"1234"))
+    assert number_of(known, outline(*later)) == number

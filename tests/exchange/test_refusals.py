@@ -225,3 +225,25 @@ def test_a_refusal_behind_one_that_was_mended_is_told():
 def test_a_limit_that_the_protocol_requires_is_left_out_in_chat_form():
     talk = Talk(refusal("max_tokens is too large"), "Hi.", endpoint="messages", max_tokens=99)
     assert talk.endpoints == ["messages", "chat"]
+
+
+@pytest.mark.parametrize("status", [*range(400, 430), *range(500, 506)])
+def test_only_a_status_that_can_blame_the_request_gets_it_mended(status):
+    talk = Talk(refusal("System message must be at the beginning.", status), "Hi.", messages=LATE_SYSTEM)
+    assert (talk.status == 200) == (status in (400, 404, 415, 422, 500, 501))
+
+
+@pytest.mark.parametrize("code", [*range(400, 410), 428, 429, 430, *range(502, 506)])
+def test_in_a_stream_an_error_about_keys_load_or_time_is_no_refusal(code):
+    error = speech.sse({"error": {"message": "System message must be at the beginning.", "code": code}})
+    talk = Talk(error, "Hi.", messages=LATE_SYSTEM)
+    assert (len(talk.requests) == 1) == (code in (401, 402, 403, 408, 429, 503, 504))
+
+
+@pytest.mark.parametrize(("retries", "status"), [(0, 500), (1, 200)])
+def test_a_500_in_unknown_words_is_mended_only_where_asking_again_is_allowed(retries, status):
+    def refuses_late_system(request):
+        return refusal("No.", 500) if request["messages"] == LATE_SYSTEM else "Hi."
+
+    talk = Talk(refuses_late_system, messages=LATE_SYSTEM, engine=EngineInfo(is_local=True), rule={"retries": retries})
+    assert talk.status == status

@@ -519,3 +519,13 @@ def test_a_second_answer_that_breaks_off_after_its_call_is_not_taken():
 
 def test_nor_is_one_that_ends_inside_a_further_call():
     assert Talk(UNREADABLE, f"{GOOD}\n{GOOD[:-15]}", tools=TOOLS).answer.calls == []
+
+
+@pytest.mark.parametrize("status", [400, 401, 421, 422, 423, 499, 500, 501, 502, 503])
+def test_an_error_in_unknown_words_gets_a_second_try_if_its_status_can_mean_a_bad_answer(status):
+    talk = Talk((status, {"error": {"message": "Odd."}}), GOOD, tools=TOOLS, engine=LOCAL)
+    assert ("second_try" in talk.repairs) == (status in (400, 422, 500, 502))
+
+
+def test_a_failed_call_that_a_colon_introduces_is_replaced_too():
+    assert Talk(f"Looking it up:\n{UNREADABLE}", GOOD, tools=TOOLS).answer.calls == TIDES

@@ -33,3 +33,9 @@ def test_it_tells_ahead_when_it_will_look():
     watch.feed("a" * 1500)
     assert not watch.is_due("a" * 547)
     assert watch.is_due("a" * 548)
+
+
+@pytest.mark.parametrize(("length", "is_loop"), [(7 * 1024, False), (8 * 1024, True)])
+def test_a_long_passage_is_a_loop_at_its_fourth_time(length, is_loop):
+    text = (COUNTING[:2048] * 4)[:length]
+    assert (noticed_after(text, 1024) is not None) == is_loop

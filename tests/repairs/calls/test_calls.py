@@ -215,3 +215,13 @@ def test_nor_was_a_whole_call_before_another():
 def test_we_read_on_after_an_end_token_while_a_call_is_open():
     deltas = [call('{"x":', "f", "a"), {"content": "Now.<|im_end|>More"}, call('"1"}')]
     assert mend(chat_stream(*deltas), tools=TOOLS).calls == [ONE]
+
+
+@pytest.mark.parametrize(
+    ("as_markup", "as_deltas", "delivered"), [("a", "aa", "aa"), ("aa", "aa", "aa"), ("ab", "b", "ab")]
+)
+def test_each_call_in_markup_stands_for_one_equal_call_of_the_engines(as_markup, as_deltas, delivered):
+    markup = [{"content": hermes("f", x=value)} for value in as_markup]
+    deltas = [call(f'{{"x": "{value}"}}', "f", f"id{index}", index) for index, value in enumerate(as_deltas)]
+    answer = mend(speech.chat_stream(*markup, *deltas), tools={"f": {"x": "string"}})
+    assert answer.calls == [("f", {"x": value}) for value in delivered]

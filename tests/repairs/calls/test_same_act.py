@@ -72,6 +72,11 @@ def test_only_a_value_that_a_strict_schema_refused_may_change(first, second, if_
         ("f(inner={x: a b}, path=a", {"path": "a", "inner": {"x": "a b"}}, True),
         ("call f:3> json {path: a", {"path": "a"}, True),
         ("{path: a", {"path": "a"}, True),
+        ("f(path=a a", {"path": "a"}, False),
+        ('f(path="caf\\u00e9', {"path": "café"}, True),
+        ('f(path="a\\tb', {"path": "a\tb"}, True),
+        ('{"name": "f", "arguments": {"path": "a"', {"path": "a"}, True),
+        ('{"arguments": {"path": "a", "name": "f"', {"path": "b"}, False),
     ],
 )
 def test_where_the_arguments_cannot_be_read_each_new_value_stands_in_the_old_text(text, second, is_same):

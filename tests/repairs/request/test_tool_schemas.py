@@ -42,3 +42,27 @@ def test_a_schema_is_left_as_it_is_past_a_depth(wrap):
     for _ in range(70):
         schema = wrap(schema)
     assert '"format"' in json.dumps(mended(schema, RefusedKeyword("format")))
+
+
+def test_references_that_double_at_each_level_are_written_out_only_so_far():
+    def level(number):
+        deeper = {"$ref": f"#/$defs/{number + 1}"}
+        return {"type": "object", "properties": {"a": deeper, "b": deeper}}
+
+    parameters = level(0) | {"$defs": {str(number): level(number) for number in range(1, 14)}}
+    request = {"tools": [{"function": {"name": "f", "parameters": parameters}}]}
+    written = mend_tool_schemas(request, frozenset([Quirk.PLAIN_SCHEMAS]))
+    assert 100 < json.dumps(written).count('"a"') < 300
+
+
+@pytest.mark.parametrize(
+    ("parts", "kind"), [([{"type": "string"}], "string"), ([{"type": "string"}, {"minLength": 1}], None)]
+)
+def test_only_a_lone_part_of_all_of_stands_for_the_whole(parts, kind):
+    assert mended({"allOf": parts}, Quirk.PLAIN_SCHEMAS).get("type") == kind
+
+
+def test_a_tool_without_parameters_does_not_shield_the_next():
+    tools = [{"function": {"name": "f"}}, {"function": {"name": "g", "parameters": {"format": "uri"}}}]
+    _, second = mend_tool_schemas({"tools": tools}, frozenset([RefusedKeyword("format")]))["tools"]
+    assert second["function"]["parameters"] == {"description": "(format: uri)"}

@@ -68,3 +68,11 @@ def test_with_tools_as_text_off_a_late_tool_stays_listed_and_other_repairs_go_on
     request = speech.request("chat", messages=messages, tools=TOOLS | {"late": {}})
     _, repairs = mend_request(request, frozenset([Quirk.NO_TOOLS, Quirk.NO_SYSTEM]), off={"tools_as_text"})
     assert repairs == ["system_messages"]
+
+
+def test_the_listing_and_the_demand_join_their_messages_and_keep_the_rest():
+    messages = [said("system", "Rules"), said("user", "Go"), said("assistant", "So")]
+    system, user, assistant = as_text(messages, tool_choice="required")
+    assert system["content"].startswith("Rules")
+    assert user["content"].startswith("Go")
+    assert assistant == said("assistant", "So")

@@ -89,3 +89,8 @@ def test_a_call_in_a_message_needs_no_sentence_before_it():
     assert (
         says(f"{FINAL}Now{CALL.removesuffix('<|call|>')}", ["chat"], model="gpt-oss", tools=TOOLS, cut=True).calls == F
     )
+
+
+def test_a_header_that_stays_text_keeps_each_character():
+    text = f"Yes.\n{THOUGHT}Hm."
+    assert says(text, ["chat"], model="qwen3", tools=TOOLS).text == text

@@ -238,3 +238,17 @@ def test_a_tag_that_is_no_bare_closer_undoes_nothing(text):
     profile.plain_answers.add(None)
     say([text], profile=profile)
     assert profile.plain_answers == {None}
+
+
+@pytest.mark.parametrize(
+    ("reasoning", "content"),
+    [
+        ("Tags are <think> and </think>, so.", "Yes."),
+        ("Tags are <think> and </think> too.", "Yes."),
+        ("The <think> tag.", " Yes."),
+    ],
+)
+def test_after_a_mentioned_opener_only_a_closer_inside_a_sentence_is_mentioned_too(reasoning, content):
+    answer = says(f"<think>{reasoning}</think>{content}", ["chat"])
+    assert answer.reasoning == reasoning
+    assert answer.text == content

@@ -47,3 +47,9 @@ def test_json_that_the_engine_took_for_reasoning_is_the_content(reasoning, field
 
 def test_but_not_beside_content():
     assert mend(speech.chat_stream({"reasoning_content": VALUE}, {"content": "[]"}), **JSON).text == "[]"
+
+
+def test_a_fence_in_the_reasoning_stays():
+    answer = says(f"<think>{FENCED}</think>{VALUE}", ["chat"], **JSON)
+    assert answer.reasoning == FENCED
+    assert answer.text == VALUE
