@@ -74,7 +74,7 @@ def all_mutants(*, every_operator):
 
 
 def copy_checkout(copy):
-    for folder in ("proxy", "tests", "bench"):
+    for folder in ("proxy", "tests", "bench", "docs"):
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("node_modules"))
     shutil.copy(ROOT / "pyproject.toml", copy)
     return copy
@@ -83,7 +83,7 @@ def copy_checkout(copy):
 def files_that_reach(copy):
     """Run the tests, which must pass, and return the test files that reach each line of each source file."""
     command = [sys.executable, "-m", "pytest", "-q", "--cov=proxy", "--cov-context=test", "--cov-report=", *TESTS]
-    subprocess.run(command, cwd=copy, stdout=subprocess.DEVNULL, check=True)
+    subprocess.run(command, cwd=copy, check=True)
     data = coverage.CoverageData(copy / ".coverage")
     data.read()
     found = {}
