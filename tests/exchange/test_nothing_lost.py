@@ -26,7 +26,9 @@ def marked(event, number):
     head, _, payload = event.rpartition(b"data: ")
     value = json.loads(payload) | {"vendor": f"field-{number}"}
     (value["choices"][0] if "choices" in value else value)["logprobs"] = {"content": [{"token": f"logprob-{number}"}]}
-    return head + b"data: " * bool(event.count(b"data: ")) + speech.dump(value) + payload[len(payload.rstrip()) :]
+    field = b"data: " if b"data: " in event else b""
+    line_ends = payload[len(payload.rstrip()) :]
+    return head + field + speech.dump(value) + line_ends
 
 
 @given(hostile(), st.sampled_from(speech.ALL), st.data())

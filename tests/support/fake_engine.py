@@ -62,7 +62,8 @@ class FakeEngine:
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", port, ssl_context=ssl_context).start()
         self.port = self._runner.addresses[0][1]
-        self.url = f"http{'s' * bool(ssl_context)}://127.0.0.1:{self.port}"
+        scheme = "https" if ssl_context else "http"
+        self.url = f"{scheme}://127.0.0.1:{self.port}"
         return self
 
     async def stop(self):

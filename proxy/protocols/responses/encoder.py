@@ -19,6 +19,7 @@ from proxy.wire.failure import Failure
 
 _ID_PREFIXES = {"text": "msg_", "reasoning": "rs_", "call": "fc_", "other": "item_"}
 _PART_INDEXES = ("content_index", "summary_index")
+_OTHER_STATUSES = ("queued", "in_progress", "cancelled", "failed")
 _OWN_SHAPES = {"text": TEXT, "reasoning": THOUGHT, "call": ARGUMENTS}
 
 
@@ -34,7 +35,7 @@ class ResponsesEncoder(BlockEncoder):
         "tool_calls": "completed",
         "content_filter": "incomplete",
     }
-    other_endings = ("content_filter", "queued", "in_progress", "cancelled", "failed")
+    other_endings = ("content_filter", *_OTHER_STATUSES)
     numbers_events = True
 
     def __init__(self, context: Context) -> None:
@@ -126,27 +127,34 @@ class ResponsesEncoder(BlockEncoder):
         if (item := self._items.get(block)) is None:
             item_id = as_text(block.body.get("id")) or self._new_id(_ID_PREFIXES[block.kind], len(self._items))
             is_implied = block.kind != "other" and block.body.keys() <= {"type", "id"}
-            item = self._items[block] = Item(
-                block.kind, item_id, self._new_body(block.kind) if is_implied else block.body
-            )
+            body = self._new_body(block.kind) if is_implied else block.body
+            item = self._items[block] = Item(block.kind, item_id, body)
         return item
 
     def _write_block_start(self, block: ClientBlock, call: CallStart | None) -> None:
         item = self._item(block)
         if call:
-            item.call = {"call_id": call.id, "name": call.name}
-            if form := self._context.request.tool_forms.get(call.name):
-                item.call |= {"name": form.name} | ({"namespace": form.namespace} if form.namespace else {})
-                item.form = form if form.kind != "function" else None
-            elif namespace := as_text(item.body.get("namespace")):
-                item.call["name"] = call.name.removeprefix(namespace).removeprefix("__")
+            self._name_call(item, call)
             item.parts.append(Part(ARGUMENTS, {}, 0))
         start = block.source.start if block.source else None
         self._emit(start, "response.output_item.added", output_index=block.index, item=item.opening())
 
+    def _name_call(self, item: Item, call: CallStart) -> None:
+        """The model called a function, which may stand for a tool of another kind or in a namespace."""
+        item.call = {"call_id": call.id, "name": call.name}
+        if form := self._context.request.tool_forms.get(call.name):
+            item.call["name"] = form.name
+            if form.namespace:
+                item.call["namespace"] = form.namespace
+            item.form = form if form.kind != "function" else None
+        elif namespace := as_text(item.body.get("namespace")):
+            item.call["name"] = call.name.removeprefix(namespace).removeprefix("__")
+
     def _place(self, block: ClientBlock, item: Item, part: Part | None) -> JsonObject:
         place = {"item_id": item.id, "output_index": block.index}
-        return place | {part.shape.index_key: part.index} if part and part.shape.index_key else place
+        if part and part.shape.index_key:
+            place[part.shape.index_key] = part.index
+        return place
 
     def _open_part(self, block: ClientBlock, item: Item, source: Block | None) -> Part:
         if block.kind == "call":
@@ -161,9 +169,10 @@ class ResponsesEncoder(BlockEncoder):
             return item.parts[-1]
         else:
             shape = _OWN_SHAPES[block.kind]
-            body = _OWN_SHAPES[block.kind].new_body()
+            body = shape.new_body()
             start = None
-        part = item.by_source[source] = Part(shape, body, sum(it.shape.holder == shape.holder for it in item.parts))
+        index = sum(other.shape.holder == shape.holder for other in item.parts)
+        part = item.by_source[source] = Part(shape, body, index)
         item.parts.append(part)
         self._emit(start, f"{shape.part_events}.added", **self._place(block, item, part), part=part.whole())
         return part
@@ -190,7 +199,8 @@ class ResponsesEncoder(BlockEncoder):
     def _write_opaque(self, block: ClientBlock, source: Block, event: Event) -> None:
         item = self._items[block]
         part = self._open_part(block, item, source) if source.parent and block.kind != "other" else None
-        self._emit(event, "", **{key: it for key, it in self._place(block, item, part).items() if key in event.value})
+        place = self._place(block, item, part)
+        self._emit(event, "", **{key: place[key] for key in place if key in event.value})
 
     def _note_block_end(self, block: ClientBlock, end: BlockEnd) -> None:
         item = self._item(block)
@@ -202,13 +212,15 @@ class ResponsesEncoder(BlockEncoder):
         is_worth_telling = source.shape is OTHER or not block.was_emptied
         if part is None and block.is_open and is_worth_telling:
             part = self._open_part(block, item, source)
-        if part:
-            part.body = end.body or part.body
-            if block.is_open and end.event:
-                if end.event.name == source.shape.done:
-                    self._end_text(block, part, end.event)
-                else:
-                    self._end_part(block, part, end.event)
+        if part is None:
+            return
+        part.body = end.body or part.body
+        if not (block.is_open and end.event):
+            return
+        if end.event.name == source.shape.done:
+            self._end_text(block, part, end.event)
+        else:
+            self._end_part(block, part, end.event)
 
     def _end_text(self, block: ClientBlock, part: Part, event: Event | None = None) -> None:
         if part.text_is_done or part.shape is OTHER:
@@ -248,7 +260,8 @@ class ResponsesEncoder(BlockEncoder):
         for part in item.parts:
             self._end_part(block, part, OMITTED if is_implied else None)
         whole = item.whole("incomplete" if self._finish.reason == "length" else "completed")
-        item.body = item.body | ({"status": whole["status"]} if "status" in whole else {})
+        if "status" in whole:
+            item.body = item.body | {"status": whole["status"]}
         self._emit(event, "response.output_item.done", output_index=block.index, item=whole)
 
     def _write_end(self, end: End) -> None:
@@ -257,27 +270,40 @@ class ResponsesEncoder(BlockEncoder):
             return
         event = self._endings[-1] if self._endings else typed_event("", response=self._envelope())
         response = event.value["response"]
-        if finish.verbatim and finish.word in self.other_endings[1:]:
+        if finish.verbatim and finish.word in _OTHER_STATUSES:
             self._send(event)
             return
         output = [self._items[block].whole("completed") for block in self._opened]
         if self._context.tally or event.raw is None:
             event.set(response, "output", output)
         if isinstance(response.get("output_text"), str):
-            parts = (part for body in output if body.get("type") == "message" for part in as_objects(body["content"]))
-            event.set(response, "output_text", "".join(as_text(part.get("text")) for part in parts))
+            event.set(response, "output_text", _output_text(output))
         if not finish.verbatim or not self._endings:
-            status = self.finish_words[finish.reason or ("stop" if finish.word == "completed" else "length")]
-            cause = "content_filter" if finish.reason == "content_filter" else "max_output_tokens"
-            response |= {"status": status, "incomplete_details": {"reason": cause} if status == "incomplete" else None}
-            if status == "completed" and not self._endings:
-                response["completed_at"] = self._context.request.now + int(self._context.request.elapsed())
-            event.value["type"] = event.name = f"response.{status}"
-            event.raw = None
+            self._set_status(event)
         if self._usage:
             event.set(response, "usage", as_object(response.get("usage")) | _usage(self._usage))
         self._finished = response
         self._send(event)
+
+    def _set_status(self, event: Event) -> None:
+        finish = self._finish
+        response = event.value["response"]
+        reason = finish.reason or ("stop" if finish.word == "completed" else "length")
+        status = self.finish_words[reason]
+        cause = "content_filter" if reason == "content_filter" else "max_output_tokens"
+        response["status"] = status
+        response["incomplete_details"] = {"reason": cause} if status == "incomplete" else None
+        if status == "completed" and not self._endings:
+            request = self._context.request
+            response["completed_at"] = request.now + int(request.elapsed())
+        event.value["type"] = event.name = f"response.{status}"
+        event.raw = None
+
+
+def _output_text(output: list[JsonObject]) -> str:
+    messages = (item for item in output if item.get("type") == "message")
+    parts = (part for message in messages for part in as_objects(message["content"]))
+    return "".join(as_text(part.get("text")) for part in parts)
 
 
 def _usage(usage: Usage) -> JsonObject:
