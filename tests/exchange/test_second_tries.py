@@ -8,7 +8,7 @@ from proxy.repairs.request.limitations import Quirk
 from tests.support import speech
 from tests.support.markup import hermes
 from tests.support.offline import TRANSLATED, Broken, Meaning, Talk, exchange_for, meaning, run
-from tests.support.transcripts import MESSAGE_START, block_start, block_stop, call, message_end
+from tests.support.transcripts import MESSAGE_START, block_delta, block_start, block_stop, call, message_end
 
 TOOLS = {"tides": {"port": "string"}, "wipe": {}, "read_file": {"path": "string"}}
 GOOD = hermes("tides", port="Brest")
@@ -529,3 +529,12 @@ def test_an_error_in_unknown_words_gets_a_second_try_if_its_status_can_mean_a_ba
 
 def test_a_failed_call_that_a_colon_introduces_is_replaced_too():
     assert Talk(f"Looking it up:\n{UNREADABLE}", GOOD, tools=TOOLS).answer.calls == TIDES
+
+
+def test_a_call_that_waited_behind_markup_and_had_no_arguments_gets_its_new_ones():
+    text = block_start(0, "text", text="") + block_delta(0, "text", text=GOOD) + block_stop(0)
+    blank_call = block_start(1, "tool_use", id="a", name="tides", input={}) + block_stop(1)
+    first = MESSAGE_START + text + blank_call + message_end("tool_use")
+    request = speech.request("messages") | {"tools": [{"name": "tides", "input_schema": SCHEMA, "strict": True}]}
+    talk = Talk(first, hermes("tides", port="Oslo"), endpoint="messages", request=request)
+    assert talk.answer.calls == [*TIDES, ("tides", {"port": "Oslo"})]

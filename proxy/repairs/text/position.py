@@ -52,7 +52,7 @@ class Position:
     _nested_fences = 0
     _has_earlier_line = False
     _line_length = 0
-    _introduced_lines = 0
+    _has_line_since_colon = False
 
     def __init__(self, *, in_json: bool) -> None:
         self.unread: list[str] = []
@@ -150,13 +150,13 @@ class Position:
     def _end_line(self) -> None:
         if not self.at_line_start:
             self._has_earlier_line = True
-            self._introduced_lines = 0 if self.after_colon else self._introduced_lines + 1
+            self._has_line_since_colon = not self.after_colon
             if self.after_colon and not self.fence:
                 self.is_introduced = True
             if self.closer in ("'", "’"):
                 self.closer = ""
         else:
-            if self._introduced_lines:
+            if self._has_line_since_colon:
                 self.is_introduced = False
             if self.closer not in _LONG_LASTING:
                 self.closer = ""
