@@ -85,6 +85,12 @@ async def test_a_rule_edits_the_request(serve, engine):
     assert "Content-Encoding" not in engine.generations[0].headers
 
 
+@pytest.mark.parametrize(("body", "status"), [(b"[]", 400), (b"null", 400), (b" {}", 200)])
+async def test_only_an_object_can_be_edited(serve, engine, body, status):
+    proxy = await serve(upstream=engine.url, models=[{"match": "*", "request": {"set": {"top_k": 5}}}])
+    assert (await post(proxy, CHAT, body))[0] == status
+
+
 async def test_the_engine_judges_the_schema(proxy, engine):
     odd = [b"[]", b"null", b'{"model":5,"tools":7,"messages":3,"n":"x","tool_choice":[],"text":1,"thinking":[]}']
     assert [(await post(proxy, CHAT, body))[0] for body in odd] == [200] * 3

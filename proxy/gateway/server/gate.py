@@ -4,7 +4,6 @@ import asyncio
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from proxy.config.edits import apply_edits
 from proxy.config.settings import Rule
@@ -113,7 +112,9 @@ async def admit(
     rule = route.rule if route and api else None
     has_edits = rule and rule.request
     if route and (rename or has_edits):
-        value = _edited(valid, rule, rename)
+        if not valid.lstrip().startswith(b"{"):
+            raise client_failure("invalid_json", "The request body must be a JSON object.")
+        value = _edited(value, rule, rename)
         valid = codec.dumps(value)
     if valid is body:
         return Admitted(valid, value, in_url, as_sent=sent, original=None, route=route)
@@ -140,10 +141,7 @@ def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
         return body, value
 
 
-def _edited(body: bytes, rule: Rule | None, rename: str | None) -> JsonObject:
-    value: Any = codec.loads_request(body)  # the first parse may have rounded a huge integer
-    if not isinstance(value, dict):
-        raise client_failure("invalid_json", "The request body must be a JSON object.")
+def _edited(value: JsonObject, rule: Rule | None, rename: str | None) -> JsonObject:
     if rule and rule.request:
         apply_edits(value, rule.request)
     return value | {"model": rename} if rename else value
