@@ -68,7 +68,7 @@ def test_a_missing_endpoint(words, status, is_missing):
 
 @pytest.mark.parametrize(
     ("words", "status", "has_died"),
-    [("Loading model", 503, True), ("EngineCore", 500, True), ("EngineCore", 400, False)],
+    [("Loading model", 503, True), ("LOADING MODEL", 503, True), ("EngineCore", 500, True), ("EngineCore", 400, False)],
 )
 def test_a_death(words, status, has_died):
     assert says_it_died(engine_failure("", words, status)) == has_died

@@ -30,7 +30,7 @@ def test_it_tells_whether_a_whole_response_is_the_engines_own(text, is_engines):
     assert Talk(text, stream=False).exchange.reply.whole.is_engines == is_engines
 
 
-@pytest.mark.parametrize(("tokens", "overflows"), [(None, False), (99, False), (100, True)])
+@pytest.mark.parametrize(("tokens", "overflows"), [(None, False), (99, False), (100, True), (101, True)])
 def test_a_prompt_is_checked_against_the_context(tokens, overflows):
     exchange = exchange_for(engine=EngineInfo("llama-server", context_size=100), status=0)
     answers = {"/apply-template": {"prompt": "text"}, "/tokenize": {"count": tokens}}

@@ -177,3 +177,11 @@ def test_an_answer_has_begun_with_any_of_its_channels(delta):
     assert not exchange.answer.has_begun
     run(exchange, [chat_stream(delta)])
     assert exchange.answer.has_begun
+
+
+@pytest.mark.parametrize(("prompts", "is_broken"), [(["a"], False), (["a", "b"], True)])
+def test_a_stream_that_breaks_after_one_answer_lacks_those_to_further_prompts(prompts, is_broken):
+    request = speech.request("completions") | {"prompt": prompts}
+    events = b"".join(speech.events("completions", ["Hi."])).replace(DONE, b"")
+    sent = run(exchange_for("completions", request=request), [events], intact=False)
+    assert bool(hear("completions", sent).error) == is_broken

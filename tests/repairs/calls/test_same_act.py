@@ -86,3 +86,11 @@ def test_where_the_arguments_cannot_be_read_each_new_value_stands_in_the_old_tex
 @pytest.mark.parametrize(("other", "expected"), [(2**70, True), (2**70 + 1, False)])
 def test_huge_integers_are_compared_exactly(other, expected):
     assert is_equal([2**70], [other]) == expected
+
+
+def test_a_renamed_key_passes_its_value_to_the_key_of_a_like_name():
+    properties = {"new_path": {"type": "string"}, "old_name": {"type": "string"}}
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
+    first = Act("f", {"old": "a", "new": "b"})
+    assert is_same_act(first, Act("f", {"new_path": "b", "old_name": "a"}), schema, is_strict=False)
+    assert not is_same_act(first, Act("f", {"new_path": "a", "old_name": "b"}), schema, is_strict=False)
