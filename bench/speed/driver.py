@@ -73,6 +73,10 @@ class Driver:
             writer.write(sent)
             status, body = await raw_http.read_response(reader, note_delay if load.name == "paced: chat" else None)
             assert status == 200, body
+            if load.stored_turns:
+                previous = request["previous_response_id"]
+                request["previous_response_id"] = json.loads(body)["id"]
+                sent = sent.replace(previous.encode(), request["previous_response_id"].encode())
         writer.close()
         return body
 

@@ -9,7 +9,10 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from itertools import takewhile
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from proxy.store.shelf import Shelf
 from proxy.wire import codec
@@ -21,6 +24,10 @@ _HEADER = struct.Struct("<dB")
 _MOST_ANCESTORS = 64  # that a chunk names, so that a long chain is read in few round trips
 _REFRESH_AFTER = 3600.0
 _LIKELY_NEW = 16  # items at the end of a history
+
+# The items of the histories last read, so that a turn reads only the chunks that are new.
+# An entry can't go stale or reach another owner, since its key is a hash over both.
+_recently_read: LRUCache[bytes, bytes] = LRUCache(maxsize=32 << 20, getsizeof=len)
 
 
 class Gone(Exception):
@@ -60,12 +67,16 @@ class Histories:
 
     async def read(self, head: bytes) -> list[JsonObject]:
         """Raises Gone."""
-        chain = await self._chain(head)
-        return _parsed([_items_in(record) for record in reversed(chain.values())])
+        if head == self.root:
+            return []
+        items = b",".join(reversed(await self._runs_of_items(head)))
+        if len(items) <= _recently_read.maxsize:
+            _recently_read[head] = items
+        return _parsed(items)
 
     async def last_added(self, heads: Sequence[bytes]) -> list[list[JsonObject]]:
         """Return the items of each history's last chunk. Raises Gone."""
-        return [_parsed([_items_in(record)]) for record in await self._all(heads)]
+        return [_parsed(_items_in(record)) for record in await self._all(heads)]
 
     async def extend(self, head: bytes, items: Sequence[JsonObject], writes: Writes) -> bytes:
         """Return the longer history, which exists once `writes` are made. Raises Gone."""
@@ -105,14 +116,26 @@ class Histories:
             return None
         return chunk._replace(oldest_write=time.time())
 
-    async def _chain(self, head: bytes) -> dict[bytes, bytes]:
-        """Return its records by their keys, the last first."""
-        chain: dict[bytes, bytes] = {}
-        keys: Sequence[bytes] = [head] if head != self.root else []
+    async def _runs_of_items(self, head: bytes) -> list[bytes]:
+        """Return them with the last first."""
+        runs: list[bytes] = []
+        keys: Sequence[bytes] = [head]
         while keys:
-            records = await self._all(keys)
-            chain.update(zip(keys, records, strict=True))
+            unread = list(takewhile(lambda key: key not in _recently_read, keys))
+            if not unread:
+                return [*runs, _recently_read.pop(keys[0])]  # the longer history takes its place
+            records = await self._all(unread)
+            runs += map(_items_in, records)
             keys = _Chunk.of(records[-1]).ancestors
+        return runs
+
+    async def _chain(self, head: bytes) -> list[bytes]:
+        """Return the keys of its chunks, which must all be on the shelf."""
+        chain: list[bytes] = []
+        keys: Sequence[bytes] = [head]
+        while keys:
+            chain += keys
+            keys = _Chunk.of((await self._all(keys))[-1]).ancestors
         return chain
 
     async def _all(self, keys: Sequence[bytes]) -> list[bytes]:
@@ -126,6 +149,6 @@ def _items_in(record: bytes) -> bytes:
     return record[_HEADER.size + record[_HEADER.size - 1] * KEY_SIZE :]
 
 
-def _parsed(runs: list[bytes]) -> list[JsonObject]:
-    items: list[JsonObject] = codec.loads_request(b"[%b]" % b",".join(runs))
+def _parsed(run: bytes) -> list[JsonObject]:
+    items: list[JsonObject] = codec.loads_request(b"[%b]" % run)
     return items
