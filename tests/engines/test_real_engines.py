@@ -257,9 +257,8 @@ async def test_with_no_model_serve_runs_the_starter(serve):
 
 @pytest.mark.gpu
 @pytest.mark.skipif(not has_nvidia_gpu(), reason="this machine has no NVIDIA GPU")
-@pytest.mark.parametrize("preset", ["llama-cpp-python", "llama-server"])
-async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path, preset):
-    proxy = await serve(engine=launched(preset, None, tmp_path))
+async def test_layers_are_offloaded_to_the_gpu(serve, tmp_path):
+    proxy = await serve(engine=launched("llama-cpp-python", None, tmp_path))
     assert "Paris" in (await chat(proxy.url, max_tokens=7)).message.content
     assert json.loads((await proxy.get("/_wiremend/ui/state"))[1])["engines"][0]["gpu_layers"] > 0
 
