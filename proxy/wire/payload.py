@@ -7,6 +7,7 @@ from proxy.wire import codec
 from proxy.wire.events import Signal, WireFault
 from proxy.wire.failure import engine_failure
 from proxy.wire.json_scanner import JsonScanner
+from proxy.wire.request_text import replace_invalid_text
 from proxy.wire.utf8 import is_damaged
 
 _PREFIXES = re.compile(r"\s*(?:data:\s*)*")
@@ -103,10 +104,10 @@ class Payload:
             value = codec.loads_nonfinite(text)
         except ValueError:
             return Signal.UNREADABLE
-        try:
-            codec.loads(text.encode(errors="replace"))
-        except ValueError as error:
-            self.faults.add("utf8" if "surrogate" in str(error) else "json")
-        if is_damaged(text):
+        data = text.encode(errors="replace")
+        without_halves = replace_invalid_text(data)
+        if without_halves != data or is_damaged(text):
             self.faults.add("utf8")
+        if not codec.is_json(without_halves.decode()):
+            self.faults.add("json")
         return value

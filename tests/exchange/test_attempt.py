@@ -93,3 +93,20 @@ def test_an_error_behind_held_text_is_an_event_even_if_nothing_has_gone_out():
 
 def test_the_engines_finish_word_is_read_in_its_own_protocol():
     assert Talk("Hi.", endpoint="messages", rule=TRANSLATED).repairs == {"translation", "usage"}
+
+
+@pytest.mark.parametrize(
+    ("value", "repairs"),
+    [
+        (rb'"\ud83d"', {"utf8"}),
+        (rb'"\ude00"', {"utf8"}),
+        (rb'"\ud83d\n"', {"utf8"}),
+        (rb'"\ud83d and more"', {"utf8"}),
+        (b"NaN", {"json"}),
+        (rb'["\ud83d\ude00", "\\ud83d", NaN]', {"json"}),
+        (rb'["\ud83d", NaN]', {"utf8", "json"}),
+    ],
+)
+def test_half_a_character_counts_as_utf8_wherever_it_stands(value, repairs):
+    body = speech.chat_stream({"content": "a", "vendor": "VALUE"}).replace(b'"VALUE"', value)
+    assert Talk(body).repairs == repairs
