@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from proxy.config.edits import apply_edits
-from proxy.config.settings import Rule
+from proxy.config.settings import RequestEdits
 from proxy.gateway.routing import LONGEST_MODEL_NAME, Route
 from proxy.gateway.server.context import RequestContext
 from proxy.gateway.server.named_model import model_in_method
@@ -109,12 +109,11 @@ async def admit(
     if in_url and rename:
         in_url["model"] = rename
         rename = None
-    rule = route.rule if route and api else None
-    has_edits = rule and rule.request
-    if route and (rename or has_edits):
+    edits = route.rule.request if route and api else None
+    if route and (rename or edits):
         if not valid.lstrip().startswith(b"{"):
             raise client_failure("invalid_json", "The request body must be a JSON object.")
-        value = _edited(value, rule, rename)
+        value = _edited(value, edits, rename)
         valid = codec.dumps(value)
     if valid is body:
         return Admitted(valid, value, in_url, as_sent=sent, original=None, route=route)
@@ -141,9 +140,9 @@ def _check(context: RequestContext, body: bytes) -> tuple[bytes, JsonObject]:
         return body, value
 
 
-def _edited(value: JsonObject, rule: Rule | None, rename: str | None) -> JsonObject:
-    if rule and rule.request:
-        apply_edits(value, rule.request)
+def _edited(value: JsonObject, edits: RequestEdits | None, rename: str | None) -> JsonObject:
+    if edits:
+        apply_edits(value, edits)
     return value | {"model": rename} if rename else value
 
 

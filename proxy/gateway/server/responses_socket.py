@@ -93,8 +93,9 @@ class ResponsesSocket:
         earlier = self._unstored.pop(as_text(request.get("previous_response_id")), None)
         if earlier is None:
             return request
-        state.check_results(earlier, input_items(request))
-        return request | {"input": [*earlier, *state.without_repeats(earlier, input_items(request))], RESOLVED: True}
+        given = input_items(request)
+        state.check_results(earlier, given)
+        return request | {"input": [*earlier, *state.without_repeats(earlier, given)], RESOLVED: True}
 
 
 async def _send_error(socket: web.WebSocketResponse, status: int, body: JsonObject) -> None:

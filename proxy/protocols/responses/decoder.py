@@ -5,6 +5,7 @@ from typing import Any
 from proxy.protocols import errors
 from proxy.protocols.decoder import Decoder, error_in
 from proxy.protocols.responses.engine_items import EngineItem, EngineItems, EnginePart
+from proxy.protocols.responses.envelope import NOT_ANSWERED
 from proxy.protocols.responses.parts import ARGUMENTS, OTHER, SHAPES, SUMMARY, TEXT, THOUGHT, PartShape
 from proxy.protocols.responses.tools import flat_name
 from proxy.repairs.context import Context
@@ -35,7 +36,6 @@ _PART_EVENTS = {"response.content_part": "content", "response.reasoning_summary_
 _ITEM_KINDS: dict[str, BlockKind] = {"message": "text", "reasoning": "reasoning", "function_call": "call"}
 _ITEM_TYPES = {kind: name for name, kind in _ITEM_KINDS.items()}
 _ENDINGS = ("response.completed", "response.incomplete", "response.done")
-_NOT_ANSWERED = ("queued", "in_progress", "cancelled", "failed")
 
 
 class ResponsesDecoder(Decoder):
@@ -98,7 +98,7 @@ class ResponsesDecoder(Decoder):
 
     def _read_whole(self, event: Event) -> list[Piece]:
         response = event.value
-        if response.get("status") in _NOT_ANSWERED:
+        if response.get("status") in NOT_ANSWERED:
             if not self._streams:  # a background response, which has nothing to mend yet
                 ending = typed_event("response.completed", response=response)
                 return [Start(response), Finish("length", response["status"], 0, ending, verbatim=True), End()]

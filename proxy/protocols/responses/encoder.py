@@ -6,7 +6,7 @@ from proxy.protocols import summaries
 from proxy.protocols.blocks import BlockEncoder, ClientBlock
 from proxy.protocols.decoder import OMITTED
 from proxy.protocols.responses import state
-from proxy.protocols.responses.envelope import error_code, settings_of
+from proxy.protocols.responses.envelope import NOT_ANSWERED, error_code, settings_of
 from proxy.protocols.responses.items import Item, Part
 from proxy.protocols.responses.parts import ARGUMENTS, CUSTOM_INPUT, OTHER, TEXT, THOUGHT, PartBlock, PartShape
 from proxy.repairs.context import Context
@@ -19,7 +19,6 @@ from proxy.wire.failure import Failure
 
 _ID_PREFIXES = {"text": "msg_", "reasoning": "rs_", "call": "fc_", "other": "item_"}
 _PART_INDEXES = ("content_index", "summary_index")
-_OTHER_STATUSES = ("queued", "in_progress", "cancelled", "failed")
 _OWN_SHAPES = {"text": TEXT, "reasoning": THOUGHT, "call": ARGUMENTS}
 
 
@@ -35,7 +34,7 @@ class ResponsesEncoder(BlockEncoder):
         "tool_calls": "completed",
         "content_filter": "incomplete",
     }
-    other_endings = ("content_filter", *_OTHER_STATUSES)
+    other_endings = ("content_filter", *NOT_ANSWERED)
     numbers_events = True
 
     def __init__(self, context: Context) -> None:
@@ -270,7 +269,7 @@ class ResponsesEncoder(BlockEncoder):
             return
         event = self._endings[-1] if self._endings else typed_event("", response=self._envelope())
         response = event.value["response"]
-        if finish.verbatim and finish.word in _OTHER_STATUSES:
+        if finish.verbatim and finish.word in NOT_ANSWERED:
             self._send(event)
             return
         output = [self._items[block].whole("completed") for block in self._opened]

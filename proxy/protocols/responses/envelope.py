@@ -4,6 +4,8 @@ from proxy.protocols.responses.state import conversation_in
 from proxy.wire.codec import JsonObject, as_object, as_objects
 from proxy.wire.failure import Failure
 
+NOT_ANSWERED = ("queued", "in_progress", "cancelled", "failed")  # statuses that are no finish reason
+
 _DEFAULTS: JsonObject = {
     "instructions": None,
     "previous_response_id": None,

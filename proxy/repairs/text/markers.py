@@ -76,9 +76,8 @@ def _is_real(state: TextState, mark: Mark) -> Reading[bool]:
     length = len(mark.spelling)
     if not (yield from is_used(cursor, mark, state.position, state.lexicon, has_leaked=state.has_leaked)):
         return False
-    if (
-        mark.stops_engine and state.channels.has_content
-    ):  # the engine would have stopped here, so the model spelled it out
+    if mark.stops_engine and state.channels.has_content:
+        # The engine would have stopped here, so the model spelled it out.
         is_end = yield from is_last(cursor, length, state.lexicon.end_tokens)
         if not (is_end or (yield from header_follows(cursor, length, state.lexicon))):
             return False
