@@ -2,16 +2,11 @@
 
 import pytest
 
+from tests.repairs.text.samples import CALL, ONE_LINE, PREFILLED, TOOLS, F
 from tests.support import speech
 from tests.support.markup import hermes
 from tests.support.offline import mend, say, says, sent_so_far
 from tests.support.transcripts import call
-
-TOOLS = {"f": {"x": "string"}}
-CALL = hermes("f", x="1")
-ONE_LINE = CALL.replace("\n", "")
-F = [("f", {"x": "1"})]
-PREFILLED = "Qwen3.5-9B"
 
 
 def test_a_call_in_reasoning_counts_only_as_the_last_thing_of_a_finished_turn():

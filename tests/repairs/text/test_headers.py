@@ -2,10 +2,9 @@
 
 import pytest
 
+from tests.repairs.text.samples import TOOLS, F
 from tests.support.offline import says
 
-TOOLS = {"f": {"x": "string"}}
-F = [("f", {"x": "1"})]
 THOUGHT = "<|channel|>analysis<|message|>"
 FINAL = "<|channel|>final<|message|>"
 NEXT = "<|end|><|start|>assistant"

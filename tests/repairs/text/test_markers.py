@@ -3,14 +3,10 @@
 import pytest
 
 from proxy.models.info import ModelInfo
+from tests.repairs.text.samples import CALL, TOOLS, F
 from tests.support import speech
 from tests.support.hearing import hear
-from tests.support.markup import hermes
 from tests.support.offline import exchange_for, mend, run, say, says, spans_of
-
-TOOLS = {"f": {"x": "string"}}
-CALL = hermes("f", x="1")
-F = [("f", {"x": "1"})]
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,10 @@
 
 import pytest
 
+from tests.repairs.text.samples import CALL, ONE_LINE, PREFILLED, TOOLS, F
 from tests.support import speech
 from tests.support.markup import FORMATS, hermes
 from tests.support.offline import exchange_for, run, says, spans_of
-
-TOOLS = {"f": {"x": "string"}}
-CALL = hermes("f", x="1")
-ONE_LINE = CALL.replace("\n", "")
-F = [("f", {"x": "1"})]
-PREFILLED = "Qwen3.5-9B"
 
 
 def test_prose_around_calls_survives():

@@ -2,14 +2,10 @@
 
 import pytest
 
+from tests.repairs.text.samples import CALL, PREFILLED, TOOLS
 from tests.support import speech
-from tests.support.markup import hermes
 from tests.support.offline import mend, say, says, sent_so_far
 from tests.support.transcripts import call
-
-TOOLS = {"f": {"x": "string"}}
-CALL = hermes("f", x="1")
-PREFILLED = "Qwen3.5-9B"
 
 
 def test_raw_endpoints_leave_reasoning_and_markup_to_the_client():

@@ -3,11 +3,10 @@
 import pytest
 
 from proxy.models.info import ModelInfo
+from tests.repairs.text.samples import PREFILLED
 from tests.support import speech
 from tests.support.markup import hermes
 from tests.support.offline import exchange_for, run, say, says, sent_so_far
-
-PREFILLED = "Qwen3.5-9B"
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,9 @@
 
 import pytest
 
+from tests.repairs.text.samples import CALL, TOOLS
 from tests.support.markup import hermes
 from tests.support.offline import says
-
-TOOLS = {"f": {"x": "string"}}
-CALL = hermes("f", x="1")
 
 
 @pytest.mark.parametrize(
