@@ -104,7 +104,8 @@ class Payload:
             value = codec.loads_nonfinite(text)
         except ValueError:
             return Signal.UNREADABLE
-        data = text.encode(errors="replace")
+        # Escaped backslashes bear on neither fault, and each would cost a step below.
+        data = text.encode(errors="replace").replace(b"\\\\", b"__")
         without_halves = replace_invalid_text(data)
         if without_halves != data or is_damaged(text):
             self.faults.add("utf8")
